@@ -1,0 +1,1 @@
+"""The basic records and helpers that every other part builds on."""
