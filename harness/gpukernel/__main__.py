@@ -1,0 +1,5 @@
+import sys
+
+from gpukernel.cli import main
+
+sys.exit(main())

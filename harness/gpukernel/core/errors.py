@@ -1,0 +1,81 @@
+"""The exceptions that the harness raises."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+CHECKS = ("values", "precision", "unwritten", "bounds", "inputs", "repeat")
+
+
+class GpuKernelError(Exception):
+    """The base of this package's own exceptions."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross process borders, and subclasses have keyword-only facts that pickle would drop.
+        return _restore, (type(self), self.args, self.__dict__)
+
+
+def _restore(kind: type[GpuKernelError], args: tuple[Any, ...], facts: dict[str, Any]) -> GpuKernelError:
+    error = kind.__new__(kind, *args)
+    error.args = args
+    error.__dict__.update(facts)
+    return error
+
+
+class CompileError(GpuKernelError):
+    """Source did not compile. The message holds the compiler's own, with the user's file and line."""
+
+
+class DeviceError(GpuKernelError):
+    """The driver refused a call, or a GPU is present but cannot be used."""
+
+
+class NoDevice(DeviceError):
+    """There is no GPU of the kind asked for, as opposed to one that is there but unusable."""
+
+
+class OutOfMemory(DeviceError):
+    """The device has no room for an allocation."""
+
+
+class DeviceFault(DeviceError):
+    """A kernel died. On a real card the process cannot use that GPU again; the emulator recovers.
+
+    Only the emulator knows `address` and `access`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        kind: Literal["address", "misaligned", "assert", "trap", "barrier", "other"] = "other",
+        address: int | None = None,
+        access: Literal["read", "write"] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.address = address
+        self.access = access
+
+
+class LaunchError(GpuKernelError, TypeError, ValueError):
+    """A call does not fit the kernel's parameter list or the device's limits. Nothing was launched."""
+
+
+class Unsupported(GpuKernelError):
+    """This device cannot do what was asked. The pytest plugin reports it as a skip."""
+
+
+class CompiledOnly(BaseException):
+    """A result was read in a compile-only run, which ends the test.
+
+    Not an `Exception`, so that neither a test's own handlers nor Hypothesis take it for a failure.
+    """
+
+
+class KernelCheckError(GpuKernelError, AssertionError):
+    """A kernel is wrong. `check` names the check that caught it."""
+
+    def __init__(self, message: str, *, check: str) -> None:
+        super().__init__(message)
+        self.check = check
