@@ -1,0 +1,226 @@
+"""A pool of fresh worker processes that survives what kernels do to them.
+
+A bad kernel can crash its process, hang it, or leave its GPU context dead. The standard pools give up on
+every pending task when that happens, and cannot stop a single one. Here it costs one task and one process.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, Generic, Literal, TypeVar
+
+__all__ = ["Outcome", "run_tasks"]
+
+Task = TypeVar("Task")
+Value = TypeVar("Value")
+Status = Literal["done", "raised", "crashed", "timeout"]
+
+_STARTUP_SECONDS = 120.0
+_EXIT_SECONDS = 2.0
+# A forked grandchild can keep a dead worker's socket open, so silence alone proves nothing.
+_LIVENESS_SECONDS = 0.5
+_BOOTSTRAP = (
+    f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import _serve; _serve(int(sys.argv[1]))"
+)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Task, Value]):
+    """How one task ended: `value` if it is done, else a one-line cause in `error`."""
+
+    task: Task
+    status: Status
+    value: Value | None = None
+    error: str = ""
+    traceback: str = ""
+
+    @property
+    def ok(self) -> bool:
+        """Whether the task returned."""
+        return self.status == "done"
+
+
+def run_tasks(
+    function: Callable[[Task], Value],
+    tasks: Iterable[Task],
+    *,
+    workers: int = 1,
+    timeout: float | None = None,
+) -> Generator[Outcome[Task, Value], None, None]:
+    """Call `function` on each task in worker processes, and yield the outcomes as they finish.
+
+    `function` (from an importable module, or a `functools.partial` of one), tasks and values travel by
+    pickle. A worker serves many tasks, so it can keep a device open. It is replaced after a task that
+    crashes, outlasts `timeout` seconds or raises, since an exception may mean a dead GPU context:
+    catch harmless errors in `function` and return them.
+
+    Workers and whatever they started end when the generator does, or when this process dies.
+    A worker that cannot start is a `ChildProcessError`.
+    """
+    if workers < 1:
+        raise ValueError(f"workers must be at least 1, not {workers}")
+    if timeout is not None and not timeout > 0:
+        raise ValueError(f"timeout must be a positive number of seconds or None, not {timeout}")
+    return _run(pickle.dumps(function), tasks, workers, math.inf if timeout is None else timeout)
+
+
+def _run(
+    function: bytes, tasks: Iterable[Task], size: int, timeout: float
+) -> Generator[Outcome[Task, Any], None, None]:
+    pool: list[_Worker] = []
+    try:
+        for task in tasks:
+            idle = next((worker for worker in pool if worker.idle), None)
+            if idle is None:
+                idle = _Worker(function, timeout)
+                pool.append(idle)
+            idle.assign(task)
+            while sum(not worker.idle for worker in pool) >= size:
+                yield from _collect(pool)
+        while not all(worker.idle for worker in pool):
+            yield from _collect(pool)
+    finally:
+        for worker in pool:
+            worker.stop()
+
+
+def _collect(pool: list[_Worker]) -> Generator[Outcome[Any, Any], None, None]:
+    """Wait a moment for news, yield the tasks that ended, and drop the workers that they spoiled."""
+    busy = [worker for worker in pool if not worker.idle]
+    patience = min(worker.deadline for worker in busy) - time.monotonic()
+    wait([worker.connection for worker in busy], max(0.0, min(patience, _LIVENESS_SECONDS)))
+    for worker in busy:
+        outcome = worker.poll()
+        if outcome is None:
+            continue
+        if not outcome.ok:
+            pool.remove(worker)
+            worker.stop()
+        yield outcome
+
+
+class _Worker:
+    """The parent's end of one process. The clock of a task starts once the worker has done its imports."""
+
+    def __init__(self, function: bytes, timeout: float) -> None:
+        self.idle = True
+        self.deadline = time.monotonic() + _STARTUP_SECONDS
+        self._timeout = timeout
+        self._ready = False
+        self._task: Any = None
+        self.connection, far_end = Pipe()
+        watched, self._lifeline = os.pipe()
+        with far_end, os.fdopen(watched, "rb"):
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOTSTRAP, str(far_end.fileno()), *map(str, sys.path)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=(far_end.fileno(), watched),
+                start_new_session=True,
+            )
+            _kill_group_on_hangup(watched, self._process.pid)
+        self._send(function)
+
+    def assign(self, task: Any) -> None:
+        self._task, self.idle = task, False
+        if self._ready:
+            self._send(pickle.dumps(task))
+            self.deadline = time.monotonic() + self._timeout
+
+    def poll(self) -> Outcome[Any, Any] | None:
+        """The outcome of the assigned task, if it has one by now."""
+        report = self._report()
+        if report is None:
+            return None
+        outcome = Outcome(self._task, *report)
+        if self._ready:
+            self.idle = outcome.ok
+            return outcome
+        if not outcome.ok:
+            raise ChildProcessError(f"a worker process could not start: {outcome.error}")
+        self._ready = True
+        self.assign(self._task)
+        return None
+
+    def stop(self) -> None:
+        """End the process and its descendants. An idle one may first exit by itself, to flush its files."""
+        self.connection.close()
+        if self.idle:
+            self._await_exit()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        os.close(self._lifeline)
+
+    def _report(self) -> tuple[Any, ...] | None:
+        alive = self._process.poll() is None
+        if self.connection.poll():
+            try:
+                return tuple(self.connection.recv())
+            except (EOFError, OSError):
+                alive = False
+        if not alive:
+            return "crashed", None, _describe_exit(self._await_exit())
+        if time.monotonic() >= self.deadline:
+            limit = self._timeout if self._ready else _STARTUP_SECONDS
+            return "timeout", None, f"no answer within {limit:g} s"
+        return None
+
+    def _send(self, payload: bytes) -> None:
+        # If the worker has died, the next poll says so.
+        with contextlib.suppress(ConnectionError):
+            self.connection.send_bytes(payload)
+
+    def _await_exit(self) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_EXIT_SECONDS)
+        return self._process.returncode
+
+
+def _kill_group_on_hangup(pipe: int, group: int) -> None:
+    """Have the kernel kill a process group when the pipe's writer goes, however it goes.
+
+    Unlike a watchdog thread this needs no GIL, and unlike a parent-death signal it reaches compilers too.
+    """
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, -group)
+    fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is None:
+        return "the worker closed its connection"
+    if code >= 0:
+        return f"the worker exited with status {code}"
+    return f"the worker was killed by signal {-code} ({signal.strsignal(-code)})"
+
+
+def _serve(descriptor: int) -> None:
+    """A worker's life: load the function, then answer tasks until the parent hangs up."""
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    with contextlib.suppress(EOFError, ConnectionError):
+        loaded: list[Callable[[Any], Any]] = []
+        connection.send_bytes(_attempt(loaded.append, connection.recv_bytes()))
+        while loaded:
+            connection.send_bytes(_attempt(loaded[0], connection.recv_bytes()))
+
+
+def _attempt(function: Callable[[Any], Any], argument: bytes) -> bytes:
+    try:
+        return pickle.dumps(("done", function(pickle.loads(argument))))
+    except Exception as error:
+        return pickle.dumps(("raised", None, f"{type(error).__name__}: {error}", traceback.format_exc()))
+    finally:
+        sys.stdout.flush()
