@@ -1,0 +1,44 @@
+"""Put a whole archive into a file: header, payload, table."""
+
+from __future__ import annotations
+
+from typing import Any, BinaryIO
+
+from gpukernel.kpack._checksums import Checksums, seal
+from gpukernel.kpack._format import (
+    HEADER,
+    MAGIC,
+    MAX_TABLE_BYTES,
+    PAYLOAD_START,
+    VERSION,
+    check_limit,
+    encode,
+)
+from gpukernel.kpack._payload import PayloadWriter
+
+
+class ArchiveOutput:
+    """Writes to an empty, seekable file."""
+
+    def __init__(self, file: BinaryIO, scheme: str, *, checksums: bool) -> None:
+        file.write(bytes(PAYLOAD_START))
+        self._file = file
+        self._scheme = scheme
+        self._checksums = checksums
+        self._payload = PayloadWriter(file, scheme)
+        self._digests = bytearray()
+
+    def append(self, stored: bytes, digest: bytes) -> None:
+        """Add the kernel with the next ordinal. The digest is taken by the caller, on a thread it likes."""
+        self._payload.append(stored)
+        self._digests += digest
+
+    def finish(self, table: dict[str, Any]) -> None:
+        table = {**table, "compression_scheme": self._scheme, **self._payload.finish()}
+        header = HEADER.pack(MAGIC, VERSION, self._file.tell()).ljust(PAYLOAD_START, b"\0")
+        checksums = Checksums(self._payload.sizes, bytes(self._digests))
+        packed = seal(header, table, checksums) if self._checksums else encode(table)
+        check_limit("the size of the table of contents", len(packed), MAX_TABLE_BYTES)
+        self._file.write(packed)
+        self._file.seek(0)
+        self._file.write(header)
