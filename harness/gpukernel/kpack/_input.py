@@ -10,7 +10,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from gpukernel.kpack._checksums import Checksums, check_seal
+from gpukernel.kpack._checksums import Checksums, check_seal, checksum
 from gpukernel.kpack._format import (
     HEADER,
     LENGTH,
@@ -56,14 +56,14 @@ class ArchiveInput:
             raise
 
     def stored(self, ordinal: int) -> bytes:
-        """A kernel as it lies in the payload, checked against its digest if there is one."""
+        """A kernel as it lies in the payload, checked against its checksum if there is one."""
         if ordinal >= len(self._sizes):
             self._walk_to(ordinal)
         offset, size = self._offsets[ordinal], self._sizes[ordinal]
         if self.scheme == ZSTD and self._read_length(offset - LENGTH.size) != size:
             raise KpackError(f"its frame length at byte {offset - LENGTH.size} is damaged")
         stored = self._read(offset, size)
-        if self.checksums and not self.checksums.match(ordinal, stored):
+        if self.checksums and checksum(stored) != self.checksums.crc32[ordinal]:
             raise KpackError(f"checksum mismatch: bytes {offset} to {offset + size} are damaged")
         return stored
 

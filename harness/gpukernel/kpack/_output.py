@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, BinaryIO
 
-from gpukernel.kpack._checksums import Checksums, seal
+from gpukernel.kpack._checksums import Checksums, checksum, seal
 from gpukernel.kpack._format import (
     HEADER,
     MAGIC,
@@ -26,17 +26,18 @@ class ArchiveOutput:
         self._scheme = scheme
         self._checksums = checksums
         self._payload = PayloadWriter(file, scheme)
-        self._digests = bytearray()
+        self._crc32: list[int] = []
 
-    def append(self, stored: bytes, digest: bytes) -> None:
-        """Add the kernel with the next ordinal. The digest is taken by the caller, on a thread it likes."""
+    def append(self, stored: bytes) -> None:
+        """Add the kernel with the next ordinal."""
         self._payload.append(stored)
-        self._digests += digest
+        if self._checksums:
+            self._crc32.append(checksum(stored))
 
     def finish(self, table: dict[str, Any]) -> None:
         table = {**table, "compression_scheme": self._scheme, **self._payload.finish()}
         header = HEADER.pack(MAGIC, VERSION, self._file.tell()).ljust(PAYLOAD_START, b"\0")
-        checksums = Checksums(self._payload.sizes, bytes(self._digests))
+        checksums = Checksums(self._payload.sizes, self._crc32)
         packed = seal(header, table, checksums) if self._checksums else encode(table)
         check_limit("the size of the table of contents", len(packed), MAX_TABLE_BYTES)
         self._file.write(packed)

@@ -95,9 +95,7 @@ class ZstdCompressor(Compressor):
         if getattr(_per_thread, "settings", None) != settings:
             _per_thread.context = zstandard.ZstdCompressor(level=settings[0], write_checksum=settings[1])
             _per_thread.settings = settings
-        frame = _per_thread.context.compress(kernel_data)
-        # The frame still owns a buffer of the worst-case size; a copy is only as large as it is long.
-        return ZstdCompressionInput(kernel_id, bytes(memoryview(frame)), len(kernel_data))
+        return ZstdCompressionInput(kernel_id, _per_thread.context.compress(kernel_data), len(kernel_data))
 
 
 def for_archive(compressor: Compressor, *, checksums: bool) -> Compressor:

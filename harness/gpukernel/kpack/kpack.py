@@ -10,7 +10,6 @@ from typing import Any
 
 from gpukernel.core.files import atomic_writer
 from gpukernel.kpack import _format, _table
-from gpukernel.kpack._checksums import digest
 from gpukernel.kpack._format import PathLike, naming
 from gpukernel.kpack._input import ArchiveInput
 from gpukernel.kpack._output import ArchiveOutput
@@ -137,7 +136,7 @@ class PackedKernelArchive:
             with atomic_writer(output_path) as file:
                 output = ArchiveOutput(file, self.compression_scheme, checksums=self.checksums)
                 for stored in self._stored_kernels(count):
-                    output.append(stored, digest(stored) if self.checksums else b"")
+                    output.append(stored)
                 output.finish(table)
 
     def get_kernel(self, relative_path: str, gfx_arch: str) -> bytes | None:

@@ -8,11 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, BinaryIO
 
 from gpukernel.core.files import atomic_writer
 from gpukernel.kpack import _table
-from gpukernel.kpack._checksums import digest
 from gpukernel.kpack._format import PathLike, naming
 from gpukernel.kpack._output import ArchiveOutput
 from gpukernel.kpack.compression import Compressor, ZstdCompressor, for_archive, stored_bytes
@@ -21,9 +20,10 @@ from gpukernel.kpack.errors import KpackError
 __all__ = ["KpackWriter"]
 
 # Small kernels go to a thread together, since each hand-over costs as much as compressing one.
-_BATCH_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 19
 _BATCH_KERNELS = 1024
 _SPARE_BATCHES = 4
+_SYNC_BYTES = 4 << 20
 
 _Batch = list[tuple[str, bytes]]
 
@@ -61,7 +61,7 @@ class KpackWriter:
         self._count = 0
         self._batch: _Batch = []
         self._batch_bytes = 0
-        self._pending: deque[Future[list[tuple[bytes, bytes]]]] = deque()
+        self._pending: deque[Future[list[bytes]]] = deque()
 
     def __enter__(self) -> KpackWriter:
         if self._used:
@@ -70,6 +70,7 @@ class KpackWriter:
         with contextlib.ExitStack() as resources:
             file = resources.enter_context(atomic_writer(self._path))
             self._output = ArchiveOutput(file, self._compressor.SCHEME_NAME, checksums=self._checksums)
+            self._sync = _BackgroundSync(file, resources.enter_context(ThreadPoolExecutor(1)))
             self._pool = ThreadPoolExecutor(self._workers, thread_name_prefix="kpack")
             resources.callback(self._pool.shutdown, cancel_futures=True)
             self._resources = resources.pop_all()
@@ -115,6 +116,7 @@ class KpackWriter:
                 return
             with resources:
                 self._flush(leave=0)
+                self._sync.wait()
                 with naming(self._path):
                     self._output.finish(self._table)
 
@@ -127,17 +129,35 @@ class KpackWriter:
             self._batch, self._batch_bytes = [], 0
             while self._pending and (len(self._pending) > leave or self._pending[0].done()):
                 with naming(self._path):
-                    for stored, checksum in self._pending.popleft().result():
-                        self._output.append(stored, checksum)
+                    for stored in self._pending.popleft().result():
+                        self._output.append(stored)
+                self._sync.keep_up()
         except BaseException as error:
             self._failure = error  # kernels are lost, so a caller who carries on must get no archive
             raise
 
-    def _compress(self, batch: _Batch) -> list[tuple[bytes, bytes]]:
-        results = []
-        for kernel_id, data in batch:
-            stored = stored_bytes(
-                self._compressor.prepare_kernel(data, kernel_id), self._compressor.SCHEME_NAME
-            )
-            results.append((stored, digest(stored) if self._checksums else b""))
-        return results
+    def _compress(self, batch: _Batch) -> list[bytes]:
+        prepare, scheme = self._compressor.prepare_kernel, self._compressor.SCHEME_NAME
+        return [stored_bytes(prepare(data, kernel_id), scheme) for kernel_id, data in batch]
+
+
+class _BackgroundSync:
+    """Keeps the disk busy while the cores are, so that the final sync has little left to wait for."""
+
+    def __init__(self, file: BinaryIO, thread: ThreadPoolExecutor) -> None:
+        self._file = file
+        self._thread = thread
+        self._running: Future[None] | None = None
+        self._position = 0
+
+    def keep_up(self) -> None:
+        idle = self._running is None or self._running.done()
+        if idle and self._file.tell() - self._position >= _SYNC_BYTES:
+            self.wait()
+            self._position = self._file.tell()
+            self._running = self._thread.submit(os.fdatasync, self._file.fileno())
+
+    def wait(self) -> None:
+        """Raise what the disk has reported: it does so only once, so the final sync would not."""
+        if self._running is not None:
+            self._running.result()
