@@ -10,7 +10,7 @@ from pathlib import Path
 from gpukernel.shapes.architecture import Experts, Indexer, LatentAttention, ModelConfig
 from gpukernel.shapes.hf_config import read_hf_config
 
-Model = str | os.PathLike[str]
+Model = str | os.PathLike[str] | ModelConfig
 Models = Iterable[Model] | None
 
 QWEN3_32B_CONFIG = ModelConfig(
@@ -70,6 +70,8 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 def resolve_config(model: Model) -> ModelConfig:
     """The figures of a built-in model, a `config.json`, a folder that holds one, or a hub id."""
+    if isinstance(model, ModelConfig):
+        return model
     if isinstance(model, str):
         model = model.strip()
         if built_in := _built_in(model):
