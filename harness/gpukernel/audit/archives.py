@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -48,10 +47,10 @@ def __tracebackhide__(failure: Any) -> bool:
 
 def check_archive(path: _PathLike) -> None:
     """Run the three checks that need no GPU, and report what all of them find."""
-    with _inspecting(path) as subject:
-        subject.check_intact(require_checksums=False)
-        subject.check_complete(names=(), targets=())
-        subject.check_targets()
+    with _Inspection(path) as inspection:
+        inspection.check_intact(require_checksums=False)
+        inspection.check_complete(names=(), targets=())
+        inspection.check_targets()
 
 
 def check_archive_intact(path: _PathLike, *, require_checksums: bool = False) -> None:
@@ -59,8 +58,8 @@ def check_archive_intact(path: _PathLike, *, require_checksums: bool = False) ->
 
     Most damage to an archive without checksums cannot be seen; `require_checksums` makes that a failure.
     """
-    with _inspecting(path) as subject:
-        subject.check_intact(require_checksums=require_checksums)
+    with _Inspection(path) as inspection:
+        inspection.check_intact(require_checksums=require_checksums)
 
 
 def check_archive_complete(
@@ -70,14 +69,14 @@ def check_archive_complete(
 
     `names` and `targets` are required on top. Code for `gfx90a` also serves `gfx90a:xnack-`.
     """
-    with _inspecting(path) as subject:
-        subject.check_complete(names=_listed(names), targets=_listed(targets))
+    with _Inspection(path) as inspection:
+        inspection.check_complete(names=_as_list(names), targets=_as_list(targets))
 
 
 def check_archive_targets(path: _PathLike) -> None:
     """Check that each hsaco and cubin was compiled for the target that it is filed under."""
-    with _inspecting(path) as subject:
-        subject.check_targets()
+    with _Inspection(path) as inspection:
+        inspection.check_targets()
 
 
 def check_archive_loads(device: Device, path: _PathLike) -> None:
@@ -88,17 +87,16 @@ def check_archive_loads(device: Device, path: _PathLike) -> None:
     if device.info.mode != "hardware":
         raise Unsupported(f"only a real GPU can load code objects, and this device is {device.info.mode}")
     runnable = _runnable_on(device.info.target)
-    with _inspecting(path) as subject:
-        kernels = [kernel for kernel in subject.code_objects() if _canonical(kernel.arch) in runnable]
-        if not kernels and not subject.problems:
+    with _Inspection(path) as inspection:
+        kernels = [kernel for kernel in inspection.code_objects() if _canonical(kernel.arch) in runnable]
+        if not kernels and not inspection.problems:
             raise Unsupported(f"{path} has no code object for {device.info.target}")
-        for kernel, code in subject.readable(kernels):
+        for kernel, code in inspection.readable(kernels):
             try:
-                code_target(code)  # drivers take an image without its length, and trust its header
-                sections(code)
+                sections(code)  # drivers take an image without its length, and would read past a cut one
                 device.load_module(code)
             except (DeviceError, ValueError) as error:
-                subject.problems.append(f"{kernel} does not load on {device.info.name}: {error}")
+                inspection.problems.append(f"{kernel} does not load on {device.info.name}: {error}")
 
 
 class _Kernel(NamedTuple):
@@ -111,26 +109,41 @@ class _Kernel(NamedTuple):
         return f"{self.path}: kernel {self.name!r} for {self.arch!r}"
 
 
-class _Subject:
-    """The archives under inspection, and what has been found wrong with them."""
+class _Inspection:
+    """Open archives and what has been found wrong with them, which the end of the `with` block raises."""
 
-    def __init__(self, path: Path, resources: contextlib.ExitStack) -> None:
+    def __init__(self, path: _PathLike) -> None:
         self.problems: list[str] = []
-        self._path = path
-        self._listed = Manifest.read(path).kpack_files if path.suffix == ".kpm" else None
-        files = (
-            [path] if self._listed is None else [path.parent / entry.file for entry in self._listed.values()]
-        )
+        self._path = Path(path)
         self._archives: dict[Path, PackedKernelArchive] = {}
-        for file in dict.fromkeys(files):
-            if self._listed is not None and not file.is_file():
-                raise KpackError(f"{path}: its archive {file} is missing")
-            self._archives[file] = resources.enter_context(PackedKernelArchive.read(file))
+        try:
+            self._listed = Manifest.read(path).kpack_files if self._path.suffix == ".kpm" else None
+            for file in self._files():
+                self._archives[file] = PackedKernelArchive.read(file)
+        except KpackError as error:
+            raise ArchiveCheckError([str(error)]) from None
         self._kernels = [
             _Kernel(file, archive, *key)
             for file, archive in self._archives.items()
             for key in archive.kernels()
         ]
+
+    def __enter__(self) -> _Inspection:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        for archive in self._archives.values():
+            archive.close()
+        if self.problems and kind is None:
+            raise ArchiveCheckError(list(dict.fromkeys(self.problems)))
+
+    def _files(self) -> list[Path]:
+        if self._listed is None:
+            return [self._path]
+        files = list(dict.fromkeys(self._path.parent / entry.file for entry in self._listed.values()))
+        if missing := [file for file in files if not file.is_file()]:
+            raise ArchiveCheckError([f"{self._path}: its archive {file} is missing" for file in missing])
+        return files
 
     def code_objects(self) -> list[_Kernel]:
         return [k for k in self._kernels if k.archive.toc[k.name][k.arch].get("type", "hsaco") in _CODE_KINDS]
@@ -199,19 +212,7 @@ class _Subject:
                 self.problems.append(f"{kernel} was compiled for {actual}")
 
 
-@contextlib.contextmanager
-def _inspecting(path: _PathLike) -> Iterator[_Subject]:
-    with contextlib.ExitStack() as resources:
-        try:
-            subject = _Subject(Path(path), resources)
-        except KpackError as error:
-            raise ArchiveCheckError([str(error)]) from None
-        yield subject
-    if subject.problems:
-        raise ArchiveCheckError(list(dict.fromkeys(subject.problems)))
-
-
-def _listed(items: Iterable[str]) -> list[str]:
+def _as_list(items: Iterable[str]) -> list[str]:
     return [items] if isinstance(items, str) else list(items)
 
 

@@ -16,6 +16,7 @@ from gpukernel.kpack.errors import KpackError
 from gpukernel.kpack.kpack import PackedKernelArchive
 
 _TARGET = re.compile(r"(gfx\d[0-9a-f]{2,3}|gfx[\d-]+-generic)(:\w+[+-])*|sm_\d+[af]?")
+_DESKTOP_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 _MAX_PART_BYTES = 255
 
 
@@ -38,7 +39,7 @@ class KernelFile(NamedTuple):
 
 
 def kernel_files(folder: Path, arch: str | None) -> Iterator[KernelFile]:
-    """The files under a folder in a fixed order, but for hidden ones such as `.DS_Store`."""
+    """The files under a folder in a fixed order, but for those that file managers leave."""
     for path in _walk(folder, above=()):
         first, *rest = parts = path.relative_to(folder).parts
         if arch is None and rest and _TARGET.fullmatch(first):
@@ -51,7 +52,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     if folder.resolve() in above:
         raise KpackError(f"{folder} is a link to a folder that holds it")
     for path in sorted(folder.iterdir()):
-        if path.name.startswith("."):
+        if _DESKTOP_LITTER.fullmatch(path.name):
             continue
         if path.is_dir():
             yield from _walk(path, (*above, folder.resolve()))
