@@ -23,6 +23,7 @@ class Arch:
     vendor: Vendor
     family: str
     shared_memory: int  # the most that one block can have, in bytes
+    multiprocessors: int  # of its best-known card, for planning where no card is at hand
     lanes: int = 32
     fp8_flavour: Literal["fn", "fnuz"] | None = None  # of its matrix instructions
     max_cluster: int = 1  # blocks
@@ -56,21 +57,21 @@ class Arch:
 
 
 _TABLE = (
-    Arch("sm_75", "nvidia", "Turing", 64 * _KIB),
-    Arch("sm_80", "nvidia", "Ampere", 163 * _KIB),
-    Arch("sm_86", "nvidia", "Ampere", 99 * _KIB),
-    Arch("sm_87", "nvidia", "Ampere", 163 * _KIB),
-    Arch("sm_89", "nvidia", "Ada", 99 * _KIB, fp8_flavour="fn"),
-    Arch("sm_90", "nvidia", "Hopper", 227 * _KIB, fp8_flavour="fn", max_cluster=8),
-    Arch("sm_100", "nvidia", "Blackwell", 227 * _KIB, fp8_flavour="fn", max_cluster=8),
-    Arch("sm_120", "nvidia", "Blackwell", 99 * _KIB, fp8_flavour="fn", max_cluster=8),
-    Arch("gfx908", "amd", "CDNA1", 64 * _KIB, lanes=64),
-    Arch("gfx90a", "amd", "CDNA2", 64 * _KIB, lanes=64),
-    Arch("gfx942", "amd", "CDNA3", 64 * _KIB, lanes=64, fp8_flavour="fnuz"),
-    Arch("gfx950", "amd", "CDNA4", 160 * _KIB, lanes=64, fp8_flavour="fn"),
-    Arch("gfx1100", "amd", "RDNA3", 64 * _KIB),
-    Arch("gfx1200", "amd", "RDNA4", 64 * _KIB, fp8_flavour="fn"),
-    Arch("gfx1201", "amd", "RDNA4", 64 * _KIB, fp8_flavour="fn"),
+    Arch("sm_75", "nvidia", "Turing", 64 * _KIB, 40),
+    Arch("sm_80", "nvidia", "Ampere", 163 * _KIB, 108),
+    Arch("sm_86", "nvidia", "Ampere", 99 * _KIB, 82),
+    Arch("sm_87", "nvidia", "Ampere", 163 * _KIB, 16),
+    Arch("sm_89", "nvidia", "Ada", 99 * _KIB, 128, fp8_flavour="fn"),
+    Arch("sm_90", "nvidia", "Hopper", 227 * _KIB, 132, fp8_flavour="fn", max_cluster=8),
+    Arch("sm_100", "nvidia", "Blackwell", 227 * _KIB, 148, fp8_flavour="fn", max_cluster=8),
+    Arch("sm_120", "nvidia", "Blackwell", 99 * _KIB, 170, fp8_flavour="fn", max_cluster=8),
+    Arch("gfx908", "amd", "CDNA1", 64 * _KIB, 120, lanes=64),
+    Arch("gfx90a", "amd", "CDNA2", 64 * _KIB, 110, lanes=64),
+    Arch("gfx942", "amd", "CDNA3", 64 * _KIB, 304, lanes=64, fp8_flavour="fnuz"),
+    Arch("gfx950", "amd", "CDNA4", 160 * _KIB, 256, lanes=64, fp8_flavour="fn"),
+    Arch("gfx1100", "amd", "RDNA3", 64 * _KIB, 96),
+    Arch("gfx1200", "amd", "RDNA4", 64 * _KIB, 32, fp8_flavour="fn"),
+    Arch("gfx1201", "amd", "RDNA4", 64 * _KIB, 64, fp8_flavour="fn"),
 )
 ARCHS = {arch.name: arch for arch in _TABLE}
 

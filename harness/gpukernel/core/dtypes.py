@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -34,7 +35,7 @@ class FloatFormat:
     def largest(self) -> float:
         top_exponent = 2**self.exponent_bits - 1 - self.bias - (self.specials == "ieee")
         steps_below_two = 2 if self.specials == "fn" else 1
-        return (2.0 - steps_below_two * 2.0**-self.mantissa_bits) * 2.0**top_exponent
+        return math.ldexp(2.0 - steps_below_two * 2.0**-self.mantissa_bits, top_exponent)
 
 
 @dataclass(frozen=True)

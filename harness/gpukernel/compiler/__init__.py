@@ -1,0 +1,1 @@
+"""Compilers and their cache. `building.build` is the way in."""

@@ -1,0 +1,82 @@
+"""Build once, run elsewhere: binaries in a kpack archive, filed under their fingerprints."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpukernel.compiler import encoding
+from gpukernel.compiler.programs import file_identity
+from gpukernel.compiler.records import Binary
+
+if TYPE_CHECKING:
+    from gpukernel.kpack import PackedKernelArchive
+
+_FORMAT_VERSION = 1
+
+
+class Prebuilt(NamedTuple):
+    """One binary on its way into an archive, in plain values that can travel between processes."""
+
+    name: str
+    arch: str
+    content: bytes
+
+
+_collectors: list[Callable[[Prebuilt], None]] = []
+
+
+@contextlib.contextmanager
+def collecting(collector: Callable[[Prebuilt], None]) -> Iterator[None]:
+    """Pass `collector` each binary for a real GPU that is built or found in the cache."""
+    _collectors.append(collector)
+    try:
+        yield
+    finally:
+        _collectors.remove(collector)
+
+
+def offer(name: str, arch: str, binary: Binary) -> None:
+    for collector in _collectors:
+        collector(Prebuilt(name, arch, encoding.encode(binary)))
+
+
+def write_archive(path: Path, binaries: Iterable[Prebuilt]) -> int:
+    """Write one archive of all `binaries`, without repeats, and return how many it holds."""
+    from gpukernel.kpack import KpackWriter
+
+    distinct = {(name, arch): content for name, arch, content in binaries}
+    with KpackWriter(path, "gpukernel", "any") as writer:
+        for (name, arch), content in sorted(distinct.items()):
+            binary = encoding.decode(content)
+            # The description holds the assembly, and the table of contents is not compressed.
+            description = zlib.compress(json.dumps(encoding.describe(binary)).encode())
+            metadata = {"gpukernel_version": _FORMAT_VERSION, "description": description}
+            writer.add(name, arch, binary.image, metadata, kind=binary.format)
+    return len(distinct)
+
+
+def find(path: Path, name: str, arch: str) -> Binary | None:
+    """The binary filed under `name`, if the archive has one."""
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no kernel archive {path}")
+    archive = _open(path, file_identity(path))
+    image = archive.get_kernel(name, arch)
+    if image is None:
+        return None
+    metadata = archive.toc[name][arch].get("metadata", {})
+    if (version := metadata.get("gpukernel_version")) != _FORMAT_VERSION:
+        raise ValueError(f"{path} holds kernels in format {version}, which needs a newer pytest-gpukernel")
+    return encoding.restore(json.loads(zlib.decompress(metadata["description"])), image)
+
+
+@functools.lru_cache(maxsize=4)
+def _open(path: Path, _version: str) -> PackedKernelArchive:
+    from gpukernel.kpack import PackedKernelArchive
+
+    return PackedKernelArchive.read(path)

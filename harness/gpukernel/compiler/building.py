@@ -1,0 +1,103 @@
+"""From a request to a binary: out of an archive, out of the cache, or through a compiler."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+import itertools
+from dataclasses import replace
+from typing import Literal, cast
+
+from gpukernel.compiler import archive
+from gpukernel.compiler.cache import Cache
+from gpukernel.compiler.declarations import parameter_names
+from gpukernel.compiler.entry import entry_header
+from gpukernel.compiler.fingerprint import Fingerprint, fingerprint
+from gpukernel.compiler.records import Binary, Request, Toolchain, read_source
+from gpukernel.core import journal, settings
+from gpukernel.core.arch import Arch
+from gpukernel.core.errors import CompileError, Unsupported
+
+TOOLCHAINS = ("nvidia", "amd", "emulator")
+Origin = Literal["compiler", "cache", "archive", "failed"]
+
+
+def toolchain(name: str) -> Toolchain:
+    return cast(Toolchain, importlib.import_module(f"gpukernel.compiler.{name}"))
+
+
+def build(request: Request, arch: Arch, *, emulated: bool = False) -> Binary:
+    """The binary for `request` on `arch`, or on the emulator's imitation of it."""
+    origin: Origin = "failed"
+    journal.record(journal.Compiling(request.name, arch.name))
+    try:
+        inputs = fingerprint(request)
+        name = f"{request.name}@{inputs.entry[:32]}"
+        if emulated:
+            binary, origin = _cached_or_compiled(request, inputs, arch, toolchain("emulator"))
+        else:
+            binary, origin = _archived_or_built(request, inputs, arch, name)
+            archive.offer(name, arch.name, binary)
+    finally:
+        journal.record(journal.Built(request.name, arch.name, origin))
+    return binary
+
+
+def _archived_or_built(request: Request, inputs: Fingerprint, arch: Arch, name: str) -> tuple[Binary, Origin]:
+    path = settings.current().archive
+    if path and (binary := archive.find(path, name, arch.name)):
+        return binary, "archive"
+    try:
+        return _cached_or_compiled(request, inputs, arch, toolchain(arch.vendor))
+    except CompileError as error:
+        if path is None:
+            raise
+        raise CompileError(
+            f"{path} has no {request.name} for {arch} built from this source, these headers and these flags; "
+            f"so it had to be compiled.\n{error}"
+        ) from None
+
+
+# Compilers are deterministic, so forty tests of one broken kernel need only one attempt.
+_refusals: dict[str, CompileError | Unsupported] = {}
+
+
+def _cached_or_compiled(
+    request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain
+) -> tuple[Binary, Origin]:
+    # The paths count too: they end up in assert messages and in a library's search path.
+    facts = (
+        inputs.entry,
+        request.path,
+        request.flags,
+        request.linked,
+        arch,
+        tools.identity(),
+        entry_header(),
+    )
+    key = hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()
+    cache = Cache()
+    if binary := cache.get(key):
+        return binary, "cache"
+    if refusal := _refusals.get(key):
+        raise type(refusal)(*refusal.args)
+    with cache.building(key):
+        if binary := cache.get(key):
+            return binary, "cache"
+        try:
+            binary = _with_names(tools.compile_request(request, arch), request, inputs)
+        except (CompileError, Unsupported) as error:
+            if isinstance(error, Unsupported) or ": error" in str(error):  # not a crash or a full disk
+                _refusals[key] = type(error)(*error.args)
+            raise
+        if fingerprint(request) == inputs:  # or a header was saved meanwhile, and either version may be in
+            cache.put(key, binary)
+    return binary, "compiler"
+
+
+def _with_names(binary: Binary, request: Request, inputs: Fingerprint) -> Binary:
+    headers = (read_source(path) for path in inputs.headers if path.suffix not in (".so", ".a", ".o"))
+    texts = itertools.chain((request.text, request.prelude), headers)
+    names = parameter_names(request.name, len(binary.parameters), texts)
+    named = (replace(each, name=name) for each, name in zip(binary.parameters, names, strict=True))
+    return replace(binary, parameters=tuple(named))

@@ -1,0 +1,47 @@
+"""A `Binary` as plain data, for the cache and for archives."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+from dataclasses import asdict
+from typing import Any
+
+from gpukernel.compiler.records import Binary, Parameter, Resources
+
+_MAGIC = b"gpukernel binary 1\n"
+_HEADER = struct.Struct(f"<{len(_MAGIC)}s32sQ")  # then the description as JSON, then the image
+
+
+def describe(binary: Binary) -> dict[str, Any]:
+    """All of a binary but its image."""
+    return {name: value for name, value in asdict(binary).items() if name != "image"}
+
+
+def restore(description: dict[str, Any], image: bytes) -> Binary:
+    resources = description["resources"]
+    return Binary(
+        format=description["format"],
+        image=image,
+        symbol=description["symbol"],
+        parameters=tuple(Parameter(**each) for each in description["parameters"]),
+        result=Parameter(**description["result"]),
+        resources=Resources(**resources) if resources else None,
+        assembly=description["assembly"],
+    )
+
+
+def encode(binary: Binary) -> bytes:
+    description = json.dumps(describe(binary)).encode()
+    body = description + binary.image
+    return _HEADER.pack(_MAGIC, hashlib.sha256(body).digest(), len(description)) + body
+
+
+def decode(content: bytes) -> Binary:
+    """Undo `encode`. Any damage is a `ValueError`."""
+    magic, digest, length = _HEADER.unpack(content[: _HEADER.size].ljust(_HEADER.size))
+    body = content[_HEADER.size :]
+    if magic != _MAGIC or digest != hashlib.sha256(body).digest() or length > len(body):
+        raise ValueError("the stored binary is damaged")
+    return restore(json.loads(body[:length]), body[length:])

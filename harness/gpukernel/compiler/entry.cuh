@@ -1,0 +1,134 @@
+// Has the compiler itself describe an entry point: the description is a constant in the binary,
+// which entry.py finds by its marker. It needs no other header, so every compiler takes it.
+// Every name has a prefix, as the user's macros (-DT=float, -DN=4) are in force here.
+#ifndef GPUKERNEL_ENTRY_CUH
+#define GPUKERNEL_ENTRY_CUH
+
+#if defined(__CUDACC__) || defined(__HIP__)
+#define GK_ANYWHERE __host__ __device__
+#else
+#define GK_ANYWHERE
+#endif
+
+namespace gk_entry {
+
+enum GkKind { gk_void, gk_bool, gk_signed, gk_unsigned, gk_float, gk_pointer, gk_struct };
+
+struct GkParameter {
+    int gk_kind;
+    int gk_size;
+    int gk_alignment;
+    char gk_spelling[120];
+};
+
+template <int GkCount>
+struct GkSignature {
+    char gk_marker[28];
+    int gk_count;
+    GkParameter gk_result_then_parameters[GkCount + 1];
+};
+
+template <class GkT> struct GkPlain { typedef GkT gk_type; };
+template <class GkT> struct GkPlain<const GkT> : GkPlain<GkT> {};
+template <class GkT> struct GkPlain<GkT&> : GkPlain<GkT> {};
+
+template <int GkWhich, int GkBytes, int GkAlignment = GkBytes>
+struct GkIs { enum { gk_kind = GkWhich, gk_size = GkBytes, gk_alignment = GkAlignment }; };
+template <class GkT, bool = __is_enum(GkT)> struct GkTraits : GkIs<gk_struct, sizeof(GkT), alignof(GkT)> {};
+template <class GkT> struct GkTraits<GkT, true> : GkTraits<__underlying_type(GkT)> {};
+template <class GkT> struct GkTraits<GkT*, false> : GkIs<gk_pointer, sizeof(void*)> {};
+template <class GkT> struct GkTraits<GkT* __restrict__, false> : GkTraits<GkT*> {};
+template <> struct GkTraits<void, false> : GkIs<gk_void, 0> {};
+
+#define GK_SCALAR(gk_t, gk_k) template <> struct GkTraits<gk_t, false> : GkIs<gk_k, sizeof(gk_t)> {};
+#define GK_INTEGER(gk_t) GK_SCALAR(signed gk_t, gk_signed) GK_SCALAR(unsigned gk_t, gk_unsigned)
+GK_SCALAR(bool, gk_bool)
+GK_SCALAR(char, gk_signed)
+GK_SCALAR(float, gk_float)
+GK_SCALAR(double, gk_float)
+GK_INTEGER(char)
+GK_INTEGER(short)
+GK_INTEGER(int)
+GK_INTEGER(long)
+GK_INTEGER(long long)
+#undef GK_INTEGER
+#undef GK_SCALAR
+
+template <class GkT>
+GK_ANYWHERE constexpr GkParameter gk_describe() {
+    GkParameter gk_it = {GkTraits<GkT>::gk_kind, GkTraits<GkT>::gk_size, GkTraits<GkT>::gk_alignment, {}};
+    // Every compiler ends this text with "GkT = <the type>]".
+    const char* gk_text = __PRETTY_FUNCTION__;
+    while (*gk_text && *gk_text != '=') ++gk_text;
+    for (int gk_i = 0; gk_text[gk_i] && gk_i < 119; ++gk_i) gk_it.gk_spelling[gk_i] = gk_text[gk_i];
+    return gk_it;
+}
+
+// The rest is only ever named in decltype, which makes a function's type a list of types.
+template <class GkResult, class... GkArgs> struct GkFunction;
+template <class GkResult, class... GkArgs>
+GK_ANYWHERE GkFunction<GkResult, GkArgs...> gk_function(GkResult (*)(GkArgs...));
+
+template <int... GkI> struct GkIndices {};
+template <int GkCount, int... GkI> struct GkUpTo : GkUpTo<GkCount - 1, GkCount - 1, GkI...> {};
+template <int... GkI> struct GkUpTo<0, GkI...> { typedef GkIndices<GkI...> gk_type; };
+
+// Keeps a function's result if it is a number or a pointer, through the comma that void also takes.
+struct GkKeep { void* gk_place; };
+template <class GkT>
+void operator,(const GkT& gk_value, GkKeep gk_keep) {
+    if (int(GkTraits<GkT>::gk_kind) != gk_struct) __builtin_memcpy(gk_keep.gk_place, &gk_value, sizeof(GkT));
+}
+
+template <class GkResult, class... GkArgs>
+struct GkFunction {
+    typedef GkSignature<sizeof...(GkArgs)> GkDescription;
+
+    static GK_ANYWHERE constexpr GkDescription gk_signature() {
+        return {"gpukernel entry signature 1", sizeof...(GkArgs),
+                {gk_describe<typename GkPlain<GkResult>::gk_type>(),
+                 gk_describe<typename GkPlain<GkArgs>::gk_type>()...}};
+    }
+
+    // Calls `gk_target` with the values that `gk_args` points to, as a driver's launch would.
+    static void gk_call(void* gk_target, void** gk_args, void* gk_result) {
+        gk_apply(gk_target, gk_args, gk_result, typename GkUpTo<sizeof...(GkArgs)>::gk_type());
+    }
+
+    template <int... GkI>
+    static void gk_apply(void* gk_target, void** gk_args, void* gk_result, GkIndices<GkI...>) {
+        (void)gk_args;
+        (void)(((GkResult(*)(GkArgs...))gk_target)(*(typename GkPlain<GkArgs>::gk_type*)gk_args[GkI]...),
+               GkKeep{gk_result});
+    }
+};
+
+}  // namespace gk_entry
+
+#define GK_FUNCTION(...) decltype(gk_entry::gk_function(&__VA_ARGS__))
+#define GK_EXPORT __attribute__((visibility("default"), used))
+
+// For a kernel built for a GPU.
+#define GPUKERNEL_DEVICE_ENTRY(...)                                                                   \
+    typedef GK_FUNCTION(__VA_ARGS__) GkEntry;                                                         \
+    extern "C" { __device__ GkEntry::GkDescription gpukernel_signature = GkEntry::gk_signature(); }
+
+// For whatever is called on the CPU: a host function, or a kernel under the emulator.
+#define GPUKERNEL_HOST_ENTRY(...)                                                                     \
+    typedef GK_FUNCTION(__VA_ARGS__) GkEntry;                                                         \
+    extern "C" {                                                                                      \
+    GK_EXPORT GkEntry::GkDescription gpukernel_signature = GkEntry::gk_signature();                   \
+    GK_EXPORT void* gpukernel_target = (void*)&__VA_ARGS__;                                           \
+    GK_EXPORT void gpukernel_call(void* gk_target, void** gk_args, void* gk_result) {                 \
+        GkEntry::gk_call(gk_target, gk_args, gk_result);                                              \
+    }                                                                                                 \
+    }
+
+// Lets us ask a host function's own copy of the runtime (`cuda` or `hip`) whether a launch failed.
+#define GPUKERNEL_LAST_ERROR(gk_runtime)                                                              \
+    extern "C" GK_EXPORT const char* gpukernel_last_error() {                                         \
+        gk_runtime##Error_t gk_error = gk_runtime##GetLastError();                                    \
+        return gk_error == gk_runtime##Success ? 0 : gk_runtime##GetErrorString(gk_error);            \
+    }
+
+#endif

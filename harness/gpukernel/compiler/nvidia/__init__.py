@@ -1,0 +1,53 @@
+"""NVIDIA's toolchain: NVRTC where it can, as it is several times faster, and nvcc for the rest."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from pathlib import Path
+
+from gpukernel.compiler.nvidia import install, nvcc, nvrtc
+from gpukernel.compiler.programs import file_identity
+from gpukernel.compiler.records import Binary, Request, Tool
+from gpukernel.core.arch import Arch
+from gpukernel.core.errors import CompileError
+
+
+def identity() -> str:
+    programs = [install.nvcc(), install.host_compiler(), *(f / "cuda_fp16.h" for f in install.include_dirs())]
+    found = [file_identity(path) for path in programs if path and path.exists()]
+    return repr((nvrtc.identity(), found, _own_files()))
+
+
+def compile_request(request: Request, arch: Arch) -> Binary:
+    if request.kind == "function":
+        return nvcc.compile_function(request, arch)
+    if not nvrtc.identity():
+        if not install.nvcc():
+            raise CompileError(f"no NVIDIA compiler was found: {install.GET_NVRTC}")
+        return nvcc.compile_kernel(request, arch)
+    try:
+        return nvrtc.compile_kernel(request, arch)
+    except CompileError as error:
+        # Only nvcc can tell whether the source is wrong or just needs the host's headers.
+        if not (install.nvcc() and install.host_compiler()):
+            hint = f"\nHost code and host headers need nvcc: {install.GET_NVCC}"
+            raise CompileError(f"{error}{hint if nvrtc.blames_host_code(str(error)) else ''}") from None
+    return nvcc.compile_kernel(request, arch)
+
+
+def tools() -> list[Tool]:
+    path, headers = install.nvcc(), install.include_dirs()
+    return [
+        Tool("NVRTC", bool(nvrtc.identity()), nvrtc.version() if nvrtc.identity() else install.GET_NVRTC),
+        Tool("CUDA headers", bool(headers), str(headers[0]) if headers else install.GET_NVRTC),
+        Tool("nvcc", bool(path), f"{nvcc.version(path)} at {path}" if path else install.GET_NVCC),
+    ]
+
+
+@functools.cache
+def _own_files() -> str:
+    """A digest of this package, whose flags and stand-in headers shape every binary."""
+    folder = Path(__file__).parent
+    paths = sorted([*folder.glob("*.py"), *nvrtc.STAND_INS.iterdir()])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

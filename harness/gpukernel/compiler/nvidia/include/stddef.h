@@ -1,0 +1,1 @@
+// NVRTC has size_t and ptrdiff_t built in.

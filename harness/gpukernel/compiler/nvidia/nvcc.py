@@ -1,0 +1,100 @@
+"""Compiles source that has host code or host headers, with nvcc."""
+
+from __future__ import annotations
+
+import functools
+import re
+import subprocess
+from pathlib import Path
+
+from gpukernel.compiler.entry import read_signature, translation_unit
+from gpukernel.compiler.fingerprint import fingerprint
+from gpukernel.compiler.nvidia import install, output
+from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.records import Binary, Request
+from gpukernel.core.arch import Arch
+from gpukernel.core.errors import CompileError
+
+# Including one of these headers is taken as the wish to link its library.
+_LIBRARY_OF_HEADER = {
+    "cublas_v2.h": "cublas",
+    "cublas.h": "cublas",
+    "cublasLt.h": "cublasLt",
+    "curand.h": "curand",
+    "cusparse.h": "cusparse",
+}
+# Each library keeps its own symbols and statics, also beside an older build of the same source.
+_SHARED_LIBRARY = ("-shared", "-Xcompiler=-fPIC,-fno-gnu-unique", "-Xlinker=-Bsymbolic")
+
+
+def program() -> Path:
+    path = install.nvcc()
+    if path is None or install.host_compiler() is None:
+        missing = "nvcc" if path is None else "g++, which nvcc calls,"
+        raise CompileError(f"host code needs nvcc, and {missing} was not found: {install.GET_NVCC}")
+    return path
+
+
+@functools.cache
+def version(path: Path) -> str:
+    banner = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    match = re.search(r"release (\d+\.\d+)", banner)
+    return match[1] if match else "unknown"
+
+
+def compile_kernel(request: Request, arch: Arch) -> Binary:
+    # Taking the kernel's address instantiates it, and puts its mangled name in the PTX.
+    epilogue = f'extern "C" {{ __device__ void* gpukernel_kernel = (void*)&{request.name}; }}'
+    with scratch_folder() as scratch:
+        unit, cubin = scratch / "unit.cu", scratch / "unit.cubin"
+        unit.write_text(translation_unit(request, on_host=False, epilogue=epilogue), encoding="utf-8")
+        options = ["-cubin", "-Xptxas=-v", "--keep", f"--keep-dir={scratch}", "-o", str(cubin), str(unit)]
+        log = run_compiler(request, "nvcc", [*_command(request, arch), *options], scratch)
+        ptx = next(scratch.glob("*.ptx")).read_text(errors="replace")
+        symbol = re.search(r"\bgpukernel_kernel = (?:generic\()?([\w$]+)", ptx)
+        if symbol is None or f".entry {symbol[1]}(" not in ptx:
+            raise CompileError(
+                f"{request.name} in {request.label} is not a __global__ function; "
+                "use device.function for a host launcher"
+            )
+        return output.kernel_binary(cubin.read_bytes(), ptx, symbol[1], log)
+
+
+def compile_function(request: Request, arch: Arch) -> Binary:
+    with scratch_folder() as scratch:
+        unit, library = scratch / "unit.cu", scratch / "unit.so"
+        text = translation_unit(request, on_host=True, epilogue="GPUKERNEL_LAST_ERROR(cuda)")
+        unit.write_text(text, encoding="utf-8")
+        optimise = [] if any(re.match(r"-O\d?$", flag) for flag in request.flags) else ["-O2"]
+        inputs = [str(unit), *link_inputs(request, scratch, linker_prefix="-Xlinker=")]
+        options = [*_SHARED_LIBRARY, *optimise, "-o", str(library), *inputs, *_libraries(request)]
+        run_compiler(request, "nvcc", [*_command(request, arch), *options], scratch)
+        image = library.read_bytes()
+    return Binary("host", image, "", *read_signature(image))
+
+
+def _command(request: Request, arch: Arch) -> list[str]:
+    target = output.target(request, arch)
+    # Wheels keep headers such as cuBLAS's apart from a toolkit's nvcc.
+    headers = (folder.with_name("include") for folder in install.library_dirs())
+    return [
+        str(program()),
+        f"-gencode=arch={target.replace('sm', 'compute')},code={target}",
+        "--expt-relaxed-constexpr",
+        *(option for option in output.common_options(request) if not re.match(r"-l(?!ineinfo)", option)),
+        *(f"-Xcompiler=-idirafter,{folder}" for folder in dict.fromkeys(headers)),
+    ]
+
+
+def _libraries(request: Request) -> list[str]:
+    """Link options that also work with wheels, which lack the unversioned names and the driver's stub."""
+    folders = install.library_dirs()
+    asked = [flag[2:] for flag in request.flags if re.match(r"-l(?!ineinfo)", flag)]
+    implied = [name for header, name in _LIBRARY_OF_HEADER.items() if header in fingerprint(request).outside]
+    options = [option for folder in folders for option in (f"-L{folder}", f"-Xlinker=-rpath,{folder}")]
+    for name in dict.fromkeys(asked + implied):
+        versions = [path for folder in folders for path in sorted(folder.glob(f"lib{name}.so*"))]
+        # The driver is loaded by the time this runs, and the runtime is linked statically.
+        if name not in ("cuda", "cudart") and (versions or name in asked):
+            options.append(f"-l:{versions[0].name}" if versions else f"-l{name}")
+    return options

@@ -1,0 +1,62 @@
+"""What NVRTC and nvcc share: their options, and the reading of what they produce."""
+
+from __future__ import annotations
+
+import re
+
+from gpukernel.compiler.entry import read_signature
+from gpukernel.compiler.records import Binary, Request, Resources
+from gpukernel.core.arch import Arch
+
+_ARCH_FLAG = re.compile(r"(?:-arch|--gpu-architecture)=(sm_\d+[af]?)")
+_OLD_DIALECT = re.compile(r"--?std=c\+\+(03|11)")  # entry.cuh needs C++14
+
+
+def common_options(request: Request) -> list[str]:
+    flags = ["-std=c++14" if _OLD_DIALECT.fullmatch(flag) else flag for flag in request.flags]
+    dialect = [] if any(flag.lstrip("-").startswith("std") for flag in flags) else ["-std=c++17"]
+    includes = [f"-I{folder}" for folder in request.include_dirs]
+    return [*dialect, *includes, *(flag for flag in flags if not _ARCH_FLAG.fullmatch(flag))]
+
+
+def target(request: Request, arch: Arch) -> str:
+    """The device's target. Flags copied from a Makefile may pick a variant of it, but not another card."""
+    asked = [match[1] for flag in request.flags if (match := _ARCH_FLAG.fullmatch(flag))]
+    return next((each for each in asked if each[:-1] == arch.name), arch.target)
+
+
+def kernel_binary(cubin: bytes, ptx: str, symbol: str, log: str) -> Binary:
+    """`log` is the assembler's verbose output."""
+    parameters, result = read_signature(cubin)
+    report = log.partition(f"Function properties for {symbol}\n")[2].partition("Compiling entry")[0]
+
+    def figure(pattern: str) -> int:
+        match = re.search(pattern, report)
+        return int(match[1]) if match else 0
+
+    resources = Resources(
+        registers=figure(r"Used (\d+) registers"),
+        spills=figure(r"(\d+) bytes spill stores"),
+        shared_memory=figure(r"(\d+) bytes smem"),
+        stack=figure(r"(\d+) bytes stack frame"),
+    )
+    return Binary("cubin", cubin, symbol, parameters, result, resources, _ptx_of(symbol, ptx))
+
+
+def _ptx_of(symbol: str, ptx: str) -> str:
+    """The module less its other kernels, so that a search of it says something about this one."""
+    kept, position = [], 0
+    for other in re.finditer(rf"^(?:\.\w+ )*\.entry (?!{re.escape(symbol)}\()", ptx, re.MULTILINE):
+        kept.append(ptx[position : other.start()])
+        position = _end_of_block(ptx, other.end())
+    text = "".join(kept) + ptx[position:]
+    return re.sub(r"^.*\bgpukernel_(?:signature|kernel)\b.*\n", "", text, flags=re.MULTILINE)
+
+
+def _end_of_block(ptx: str, start: int) -> int:
+    depth = 0
+    for brace in re.compile("[{}]").finditer(ptx, start):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return brace.end()
+    return len(ptx)

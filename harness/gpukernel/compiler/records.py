@@ -1,0 +1,192 @@
+"""What goes into a compiler and what comes out."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from gpukernel.core.arch import Arch
+
+EntryKind = Literal["kernel", "function"]
+PathLike = str | os.PathLike[str]
+Source = PathLike | Sequence[PathLike]
+
+MAX_SOURCE_BYTES = 64 * 2**20
+_MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?")
+_FILE_NAME = re.compile(r"[^\n;{}#()]+\.(cu|cuh|hip|h|hpp|c|cc|cpp|so|cubin|ptx|hsaco)")
+
+
+@dataclass(frozen=True)
+class Request:
+    """One entry point of one source: a `__global__` kernel, or a host function."""
+
+    kind: EntryKind
+    name: str
+    text: str
+    path: Path | None = None  # where the text came from
+    defines: tuple[tuple[str, str], ...] = ()
+    include_dirs: tuple[Path, ...] = ()  # absolute; the source's own folder comes first
+    flags: tuple[str, ...] = ()
+    prelude: str = ""
+    linked: tuple[Path, ...] = ()  # further sources, objects or libraries, for a host function
+
+    @classmethod
+    def of(
+        cls,
+        kind: EntryKind,
+        source: Source,
+        name: str,
+        *,
+        defines: Mapping[str, object] | None = None,
+        include_dirs: Iterable[PathLike] = (),
+        flags: Iterable[str] = (),
+        prelude: str = "",
+    ) -> Request:
+        """Check and normalise the arguments of `Device.kernel` and `Device.function`."""
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_:][^\n;]*", name.strip()):
+            raise ValueError(f"name must be a C++ name such as 'gemm' or 'gemm<128, 64>', not {name!r}")
+        if not isinstance(prelude, str):
+            raise TypeError(f"prelude must be source code in a str, not {prelude!r}")
+        text, path, linked = _sources(source)
+        if linked and kind == "kernel":
+            raise ValueError("a kernel is built from one file; only device.function links several")
+        folders = [_folder(each) for each in _several("include_dirs", include_dirs)]
+        return cls(
+            kind=kind,
+            name=name.strip(),
+            text=text,
+            path=path,
+            defines=_defines(defines),
+            include_dirs=tuple(dict.fromkeys([path.parent, *folders] if path else folders)),
+            flags=tuple(os.fspath(flag) for flag in _several("flags", flags)),
+            prelude=prelude,
+            linked=linked,
+        )
+
+    @property
+    def label(self) -> str:
+        """The file name that messages show."""
+        return str(self.path) if self.path else "<source>"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of an entry point, or its result, as the compiler saw it."""
+
+    # "opaque" is one of prebuilt code, of which only the size is known.
+    kind: Literal["void", "bool", "signed", "unsigned", "float", "pointer", "struct", "opaque"]
+    size: int
+    spelling: str  # of the type, such as "const float *"
+    alignment: int
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What one kernel needs of the GPU."""
+
+    registers: int  # per thread
+    spills: int  # bytes per thread written to memory for want of registers
+    shared_memory: int  # static, in bytes per block
+    stack: int = 0  # bytes of local memory per thread
+
+
+@dataclass(frozen=True)
+class Binary:
+    """Compiled code, and what a launch must know of it."""
+
+    # "host" is a shared library for this CPU: a host function, or anything for the emulator.
+    format: Literal["cubin", "ptx", "hsaco", "host"]
+    image: bytes
+    symbol: str  # of a kernel, in the image
+    parameters: tuple[Parameter, ...]
+    result: Parameter
+    resources: Resources | None = None  # only of a kernel for a real GPU
+    assembly: str | None = None  # likewise
+
+
+class Tool(NamedTuple):
+    """A line of `gpukernel info`."""
+
+    name: str
+    found: bool
+    detail: str  # version and place, or how to get it
+
+
+class Toolchain(Protocol):
+    """Turns requests into binaries. The packages `nvidia`, `amd` and `emulator` are each one."""
+
+    def identity(self) -> str:
+        """Text that changes with the compiler's version or our headers. It is part of every cache key."""
+
+    def compile_request(self, request: Request, arch: Arch) -> Binary:
+        """Build `request`, or raise `CompileError` or `Unsupported`."""
+
+    def tools(self) -> list[Tool]:
+        """The compilers that this toolchain looks for. It never raises."""
+
+
+def read_source(path: Path) -> str:
+    """Read source as editors save it: with a byte-order mark, as UTF-16, or with legacy bytes in comments."""
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise ValueError(f"{path} is larger than the limit for source files, {MAX_SOURCE_BYTES >> 20} MiB")
+    content = path.read_bytes()
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    return content.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def as_path(source: Source) -> Path | None:
+    """The file that `source` names, unless it is code or a list."""
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and _FILE_NAME.fullmatch(source)):
+        return _file(source)
+    return None
+
+
+def _sources(source: Source) -> tuple[str, Path | None, tuple[Path, ...]]:
+    if path := as_path(source):
+        return read_source(path), path, ()
+    if isinstance(source, str):
+        return source, None, ()
+    if not isinstance(source, Sequence) or isinstance(source, bytes) or not source:
+        raise TypeError(f"source must be a Path, the code itself, or a list of them, not {source!r}")
+    text, path, _ = _sources(source[0])
+    return text, path, tuple(_file(each) for each in source[1:])
+
+
+def _file(name: PathLike) -> Path:
+    path = Path(name).absolute()
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no source file {path}")
+    return path
+
+
+def _folder(name: PathLike) -> Path:
+    path = Path(name).absolute()
+    if not path.is_dir():
+        raise FileNotFoundError(f"include_dirs names {path}, which is not a folder")
+    return path
+
+
+def _several(argument: str, values: Iterable[PathLike]) -> list[PathLike]:
+    if isinstance(values, str | os.PathLike):
+        raise TypeError(f"{argument} must be a list; write [{values!r}]")
+    return list(values)
+
+
+def _defines(defines: Mapping[str, object] | None) -> tuple[tuple[str, str], ...]:
+    if defines is None:
+        return ()
+    if not isinstance(defines, Mapping):
+        raise TypeError(f"defines must be a dict such as {{'TILE': 16}}, not {defines!r}")
+    pairs = []
+    for name, value in defines.items():
+        if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):
+            raise ValueError(f"{name!r} in defines is not a macro's name")
+        # As with -DNAME, no value means 1; and Python's True is not C++.
+        text = "1" if value is None else str(int(value)) if isinstance(value, bool) else str(value)
+        pairs.append((name, text.replace("\n", " \\\n")))
+    return tuple(sorted(pairs))

@@ -1,0 +1,1 @@
+"""One module for each driver, imported on first use."""

@@ -1,0 +1,139 @@
+"""Starts NVIDIA's driver, lists its GPUs, and turns its return codes into errors."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from gpukernel.core import arch
+from gpukernel.core.errors import DeviceError, DeviceFault, NoDevice, OutOfMemory
+from gpukernel.device.backend import DeviceInfo
+
+_OLDEST_DRIVER = 13000  # runs what CUDA 13 compiles
+_OUT_OF_MEMORY, _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 2, 3, 34, 100
+# These leave the context dead. Codes are cuda.h's.
+_FAULTS: dict[int, Any] = {
+    700: "address",
+    702: "other",
+    710: "assert",
+    714: "other",
+    715: "trap",
+    716: "misaligned",
+    717: "address",
+    718: "other",
+    719: "trap",
+}
+
+
+@functools.cache
+def api() -> Any:
+    """cuda-bindings' driver module, once the driver is known to work."""
+    _start_driver()
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise DeviceError(
+            f"there is an NVIDIA GPU, but cuda-bindings cannot be imported ({error}): "
+            "install pytest-gpukernel[cuda], or choose the cpu backend"
+        ) from None
+    return driver
+
+
+def call(function: Any, *args: object) -> Any:
+    """Call the driver, and return its results without the status."""
+    status, *results = function(*args)
+    if status:
+        raise error_for(int(status), function.__name__)
+    return results[0] if len(results) == 1 else results
+
+
+def error_for(code: int, what: str) -> DeviceError:
+    name, text = ctypes.c_char_p(), ctypes.c_char_p()
+    _library().cuGetErrorName(code, ctypes.byref(name))
+    _library().cuGetErrorString(code, ctypes.byref(text))
+    reason = f"{(text.value or b'unknown error').decode()} ({(name.value or b'code %d' % code).decode()})"
+    if code in _FAULTS:
+        return DeviceFault(f"a kernel failed: {reason}", kind=_FAULTS[code])
+    if code == _NOT_INITIALIZED:
+        reason += "; CUDA cannot be used in a process that was forked after it had started"
+    return (OutOfMemory if code == _OUT_OF_MEMORY else DeviceError)(f"{what}: {reason}")
+
+
+@functools.cache
+def list_gpus() -> tuple[DeviceInfo, ...]:
+    """The driver applies CUDA_VISIBLE_DEVICES itself."""
+    return tuple(_describe(index) for index in range(call(api().cuDeviceGetCount)))
+
+
+def _describe(index: int) -> DeviceInfo:
+    cu = api()
+    device = call(cu.cuDeviceGet, index)
+
+    def attribute(name: str) -> int:
+        return int(
+            call(cu.cuDeviceGetAttribute, cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device)
+        )
+
+    target = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
+    shared_memory = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+    return DeviceInfo(
+        backend="cuda",
+        mode="hardware",
+        name=call(cu.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
+        arch=arch.of_card(target, shared_memory=shared_memory, lanes=attribute("WARP_SIZE")),
+        target=target,
+        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
+        memory=call(cu.cuDeviceTotalMem, device),
+        l2_cache=attribute("L2_CACHE_SIZE"),
+        index=index,
+        uuid=f"GPU-{uuid.UUID(bytes=bytes(call(cu.cuDeviceGetUuid, device).bytes))}",
+        driver=_cuda_version(call(cu.cuDriverGetVersion)),
+    )
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    # Global, so that host functions can call the driver without linking to it.
+    return ctypes.CDLL("libcuda.so.1", mode=ctypes.RTLD_GLOBAL)
+
+
+def _start_driver() -> None:
+    """Through ctypes, which tells "no GPU" from "no bindings" and costs a machine with neither nothing."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    hidden = f"CUDA_VISIBLE_DEVICES={visible!r} leaves no NVIDIA GPU visible"
+    if visible is not None and visible.strip()[:1] in ("", "-"):
+        raise NoDevice(hidden)
+    try:
+        status = _library().cuInit(0)
+    except OSError:
+        status = _STUB_LIBRARY
+    if status == _NO_DEVICE and visible is not None:
+        raise NoDevice(hidden)
+    if status and not _has_device_files():
+        raise NoDevice("no NVIDIA GPU was found")
+    if status:
+        cause = (
+            "libcuda.so.1 is missing or a stub" if status == _STUB_LIBRARY else error_for(status, "cuInit")
+        )
+        raise DeviceError(
+            f"there is an NVIDIA GPU, but its driver does not start ({cause}): repair the driver "
+            "(nvidia-smi must work; in a container, pass --gpus all), or choose the cpu backend"
+        )
+    version = ctypes.c_int()
+    if _library().cuDriverGetVersion(ctypes.byref(version)) or version.value < _OLDEST_DRIVER:
+        raise DeviceError(
+            f"the NVIDIA driver supports {_cuda_version(version.value)}, but {_cuda_version(_OLDEST_DRIVER)} "
+            "is needed: install driver 580 or newer, or choose the cpu backend"
+        )
+
+
+def _has_device_files() -> bool:
+    return any(Path("/dev").glob("nvidia[0-9]*"))
+
+
+def _cuda_version(number: int) -> str:
+    return f"CUDA {number // 1000}.{number % 1000 // 10}"

@@ -1,0 +1,80 @@
+"""Finds and opens devices. Each is opened once in a process."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from types import ModuleType
+
+from gpukernel.core import arch as archs
+from gpukernel.core import settings
+from gpukernel.core.errors import DeviceError, NoDevice
+from gpukernel.device.backend import DeviceInfo
+from gpukernel.device.device import Device
+
+GPU_BACKENDS = ("cuda", "hip")  # in the order that `auto` tries them
+_DEFAULT_IMITATION = "sm_80"
+_devices: dict[tuple[str, int, str | None], Device] = {}
+_lock = threading.RLock()
+
+
+def open_device(backend: str = "auto", *, index: int = 0, arch: str | None = None) -> Device:
+    """Open a GPU through `cuda`, `pycuda` or `hip`, or the emulator (`cpu`).
+
+    `auto` takes a GPU if there is one, else the emulator; a GPU that is there but unusable is an
+    error. `index` counts the visible GPUs. `arch` is the GPU that the emulator imitates, and on a
+    real card must be its own.
+    """
+    current = settings.current()
+    backend = current.backend if backend == "auto" else backend
+    if backend not in settings.BACKENDS:
+        raise ValueError(f"unknown backend {backend!r}; use one of {', '.join(settings.BACKENDS)}")
+    if isinstance(index, bool) or not isinstance(index, int) or index < 0:
+        raise ValueError(f"index must be a whole number, not {index!r}")
+    if backend == "auto":
+        backend = next((name for name in GPU_BACKENDS if visible_gpus(name)), "cpu")
+    if backend == "cpu":
+        if index:
+            raise NoDevice(f"there is no GPU {index}, and the emulator has only index 0")
+        return _opened("cpu", 0, archs.resolve(arch or current.arch or _DEFAULT_IMITATION).name)
+    device = _opened(backend, index, None)
+    if arch and archs.base_name(arch) != device.arch:
+        raise DeviceError(
+            f"{arch} was asked for, but GPU {index} is {device.name} ({device.arch}); "
+            f"use the cpu backend to imitate {arch}"
+        )
+    return device
+
+
+def open_compile_only(arch: str) -> Device:
+    """A device that builds kernels for `arch` and runs nothing."""
+    return _opened("compile_only", 0, archs.resolve(arch).name)
+
+
+def visible_gpus(backend: str = "auto") -> list[DeviceInfo]:
+    """The GPUs that this process may use. It starts the driver, but makes no context."""
+    if backend == "auto":
+        return next((found for name in GPU_BACKENDS if (found := visible_gpus(name))), [])
+    try:
+        return [] if backend == "cpu" else list(backend_module(backend).list_gpus())
+    except NoDevice:
+        return []
+
+
+def opened_devices() -> list[Device]:
+    """The devices of this process, the one last asked for at the end."""
+    return list(_devices.values())
+
+
+def backend_module(name: str) -> ModuleType:
+    return importlib.import_module(f"gpukernel.device.backends.{name}")
+
+
+def _opened(backend: str, index: int, arch: str | None) -> Device:
+    key = backend, index, arch
+    with _lock:
+        device = _devices.pop(key, None)
+        if device is None:
+            device = Device(backend_module(backend).open_backend(index, arch and archs.resolve(arch)))
+        _devices[key] = device
+    return device
