@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 KERNEL_BYTES = 100_000
@@ -51,6 +52,14 @@ def compress(folder: Path, count: int) -> dict[str, float]:
     for kernel in workload:
         compressor.compress(kernel)
     return {"one thread, s": time.perf_counter() - start, "one thread, CPU s": time.process_time() - cpu}
+
+
+def compress_on_all_cores(folder: Path, count: int) -> dict[str, float]:
+    """The most that this machine gives right now, with nothing checksummed or written."""
+    cores = len(os.sched_getaffinity(0))
+    with ThreadPoolExecutor(cores) as pool:
+        shares = list(pool.map(compress, [folder] * cores, [count // cores] * cores))
+    return {"bare threads, s": max(share["one thread, s"] for share in shares)}
 
 
 def write(folder: Path, count: int, *, checksums: bool = True) -> dict[str, float]:
@@ -90,7 +99,7 @@ def read(folder: Path, count: int) -> dict[str, float]:
     }
 
 
-STEPS = {"compress": compress, "write": write, "read": read}
+STEPS = {"compress": compress, "ceiling": compress_on_all_cores, "write": write, "read": read}
 
 
 def in_new_process(step: str, folder: Path, count: int) -> dict[str, float]:
@@ -102,7 +111,9 @@ def measure(folder: Path, count: int, runs: int) -> dict[str, float]:
     results = []
     for _ in range(runs):
         result = {key: value for step in STEPS for key, value in in_new_process(step, folder, count).items()}
-        results.append({**result, "speed over one thread": result["one thread, s"] / result["write, s"]})
+        result["writer over one thread"] = result["one thread, s"] / result["write, s"]
+        result["bare threads over one thread"] = result["one thread, s"] / result["bare threads, s"]
+        results.append(result)
     medians = {key: statistics.median(result[key] for result in results) for key in results[0]}
     write(folder, count, checksums=False)
     return {**medians, "first get, ROCm's layout, ms": in_new_process("read", folder, count)["first get, ms"]}

@@ -59,7 +59,8 @@ def accept_kernel(
         for what, text in (("the name", name), ("the arch", arch), ("the kind", kind)):
             if not expect(text, str, what):
                 raise KpackError(f"{what} is empty")
-            encode(text)
+            if not text.isascii():
+                encode(text)  # refuses the lone surrogates of an undecodable file name
         try:
             size = memoryview(data).nbytes
         except TypeError as error:

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from gpukernel.core.files import atomic_writer
 from gpukernel.kpack import _table
@@ -22,10 +22,15 @@ __all__ = ["KpackWriter"]
 # Small kernels go to a thread together, since each hand-over costs as much as compressing one.
 _BATCH_BYTES = 1 << 19
 _BATCH_KERNELS = 1024
-_SPARE_BATCHES = 4
+_QUEUE_BYTES_PER_WORKER = 3 << 20
 _SYNC_BYTES = 4 << 20
 
 _Batch = list[tuple[str, bytes]]
+
+
+class _Job(NamedTuple):
+    stored: Future[list[bytes]]
+    input_bytes: int
 
 
 class KpackWriter:
@@ -61,12 +66,13 @@ class KpackWriter:
         self._count = 0
         self._batch: _Batch = []
         self._batch_bytes = 0
-        self._pending: deque[Future[list[bytes]]] = deque()
+        self._pending: deque[_Job] = deque()
 
     def __enter__(self) -> KpackWriter:
         if self._used:
             raise RuntimeError("a KpackWriter writes one archive: make a new one")
         self._used = True
+        _keep_heap_warm()
         with contextlib.ExitStack() as resources:
             file = resources.enter_context(atomic_writer(self._path))
             self._output = ArchiveOutput(file, self._compressor.SCHEME_NAME, checksums=self._checksums)
@@ -104,7 +110,7 @@ class KpackWriter:
             self._batch.append((f"{label.name}@{arch}", data))
             self._batch_bytes += len(data)
             if self._batch_bytes >= _BATCH_BYTES or len(self._batch) >= _BATCH_KERNELS:
-                self._flush(leave=self._workers + _SPARE_BATCHES)
+                self._flush(last=False)
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> None:
         with self._lock:
@@ -115,30 +121,43 @@ class KpackWriter:
                 resources.__exit__(kind, error, traceback)
                 return
             with resources:
-                self._flush(leave=0)
+                self._flush(last=True)
                 self._sync.wait()
                 with naming(self._path):
                     self._output.finish(self._table)
 
-    def _flush(self, *, leave: int) -> None:
-        """Hand the batch over, and write finished ones until no more than `leave` are under way."""
+    def _flush(self, *, last: bool) -> None:
+        """Hand the batch over, and write those that are finished or must be waited for."""
         if self._failure is not None:
             raise KpackError(f"{self._path} cannot be completed after: {self._failure!r}") from self._failure
         try:
-            self._pending.append(self._pool.submit(self._compress, self._batch))
+            self._pending.append(_Job(self._pool.submit(self._compress, self._batch), self._batch_bytes))
             self._batch, self._batch_bytes = [], 0
-            while self._pending and (len(self._pending) > leave or self._pending[0].done()):
+            while self._pending and (last or self._pending[0].stored.done() or self._is_full()):
                 with naming(self._path):
-                    for stored in self._pending.popleft().result():
+                    for stored in self._pending.popleft().stored.result():
                         self._output.append(stored)
                 self._sync.keep_up()
         except BaseException as error:
             self._failure = error  # kernels are lost, so a caller who carries on must get no archive
             raise
 
+    def _is_full(self) -> bool:
+        """However large the kernels, each worker gets one."""
+        queued = sum(job.input_bytes for job in self._pending)
+        return len(self._pending) > self._workers and queued > self._workers * _QUEUE_BYTES_PER_WORKER
+
     def _compress(self, batch: _Batch) -> list[bytes]:
         prepare, scheme = self._compressor.prepare_kernel, self._compressor.SCHEME_NAME
         return [stored_bytes(prepare(data, kernel_id), scheme) for kernel_id, data in batch]
+
+
+def _keep_heap_warm() -> None:
+    """Stop glibc from handing each batch's memory back to the system, only to fault it in again.
+
+    It keeps twice the largest block that was ever freed. This one is never touched, so it costs nothing.
+    """
+    bytes(16 * _BATCH_BYTES)
 
 
 class _BackgroundSync:
