@@ -1,0 +1,23 @@
+"""Which kernels are legal: `KernelConfig`, with validation, correction, wildcards and sampling.
+
+The calls are those of AMD's Composable Kernel dispatcher. Each rule is stated once, in `general` or
+`wgmma`, as the values that some fields may take; everything else here walks those statements.
+"""
+
+from gpukernel.configs.correction import auto_correct_kernel_config
+from gpukernel.configs.record import KernelConfig
+from gpukernel.configs.sampling import sample_configs
+from gpukernel.configs.space import supported_dtypes
+from gpukernel.configs.tables import TARGETS
+from gpukernel.configs.validation import ValidationResult, stages, validate_kernel_config
+
+__all__ = [
+    "TARGETS",
+    "KernelConfig",
+    "ValidationResult",
+    "auto_correct_kernel_config",
+    "sample_configs",
+    "stages",
+    "supported_dtypes",
+    "validate_kernel_config",
+]
