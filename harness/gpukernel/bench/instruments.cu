@@ -1,0 +1,28 @@
+// What the timer runs around the kernels that it times. All waits are counted in clock cycles.
+
+// Takes a known number of cycles, so its duration gives the clock rate.
+extern "C" __global__ void spin(long long cycles) {
+    const long long start = clock64();
+    while (clock64() - start < cycles) {
+    }
+}
+
+// Keeps its stream waiting while the host queues work behind it. The deadline frees a host
+// that waits for the stream in turn.
+extern "C" __global__ void hold(const unsigned* released, unsigned ticket, long long deadline) {
+    const volatile unsigned* flag = released;
+    const long long start = clock64();
+    while (*flag != ticket && clock64() - start < deadline) {
+    }
+}
+
+// Reads each of `count` vectors once. The store never happens on zeros, but keeps the loads alive.
+extern "C" __global__ void read_all(uint4* memory, long long count) {
+    const long long step = (long long)gridDim.x * blockDim.x;
+    unsigned seen = 0;
+    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < count; i += step) {
+        const uint4 vector = memory[i];
+        seen |= vector.x | vector.y | vector.z | vector.w;
+    }
+    if (seen == 0x9e3779b9u) memory[0].x = 0;
+}

@@ -1,0 +1,126 @@
+"""Times calls on a GPU: interleaved, with cold caches, and without the host's launch overhead."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from gpukernel.bench.instruments import Instruments, instruments_of
+from gpukernel.bench.statistics import Timing, median_interval
+from gpukernel.core.errors import Unsupported
+from gpukernel.device.foreign import stream_handle
+
+if TYPE_CHECKING:
+    from gpukernel.device import Device
+
+Call = Callable[[], object]
+
+_BATCH_ON_HOST = 0.002  # seconds of queueing; more could fill the driver's queue behind the hold
+_BATCH_ON_DEVICE = 0.004
+_HOLD_DEADLINE = 0.01
+_STEADY_SAMPLES = 15  # fewer can agree by chance
+_SHORTEST = 1e-7
+
+
+@dataclass
+class _Subject:
+    call: Call
+    samples: list[float] = field(default_factory=list)
+    clocks: list[float] = field(default_factory=list)
+    host_seconds: float = 0.0
+    device_seconds: float = 0.0
+    synchronous: bool = False
+
+
+def time_calls(
+    device: Device,
+    calls: Sequence[Call],
+    *,
+    budget: float = 0.04,
+    precision: float = 0.002,
+    min_samples: int = 5,
+    cold: bool = True,
+    stream: object = None,
+) -> list[Timing]:
+    """Time the device's work for each of `calls`, in turns. Nothing is checked."""
+    if device.info.mode != "hardware":
+        raise Unsupported(f"times are taken only on a real GPU, and {device.name} is {device.info.mode}")
+    subjects = [_Subject(call) for call in calls]
+    sampler = _Sampler(instruments_of(device), stream_handle(stream), cold)
+    for subject in subjects:
+        sampler.warm_up(subject)
+    start = time.perf_counter()
+    active = subjects
+    while active:
+        sampler.batch(active, min_samples)
+        if all(_steady(each, precision, min_samples) for each in active):
+            break
+        late = time.perf_counter() - start > budget * len(subjects)
+        active = [
+            each
+            for each in active
+            if len(each.samples) < min_samples or not (late or sum(each.samples) > budget)
+        ]
+    full_clock = sampler.instruments.full_clock
+    return [
+        Timing.of(
+            each.samples,
+            clock=statistics.median(each.clocks),
+            full_clock=full_clock,
+            synchronous=each.synchronous,
+        )
+        for each in subjects
+    ]
+
+
+def _steady(subject: _Subject, precision: float, min_samples: int) -> bool:
+    enough = len(subject.samples) >= max(min_samples, _STEADY_SAMPLES)
+    return enough and median_interval(subject.samples).spread <= precision
+
+
+class _Sampler:
+    def __init__(self, instruments: Instruments, stream: int, cold: bool) -> None:
+        self.instruments, self.stream, self.cold = instruments, stream, cold
+
+    def warm_up(self, subject: _Subject) -> None:
+        subject.call()
+        if self.cold:
+            self.instruments.flush(self.stream)
+        self.instruments.collect()
+        start = time.perf_counter()
+        with self.instruments.held(self.stream, _HOLD_DEADLINE):
+            self._queue(subject)
+        subject.host_seconds = time.perf_counter() - start
+        subject.synchronous = subject.host_seconds > 0.9 * _HOLD_DEADLINE
+        subject.device_seconds = self.instruments.collect()[0]
+
+    def batch(self, subjects: list[_Subject], min_samples: int) -> None:
+        round_seconds = sum(each.device_seconds for each in subjects)
+        deadline = _HOLD_DEADLINE + 2 * sum(each.host_seconds for each in subjects)
+        unheld = any(each.synchronous for each in subjects)
+        queued: list[_Subject] = []
+        start, rounds = time.perf_counter(), 0
+        with contextlib.nullcontext() if unheld else self.instruments.held(self.stream, deadline):
+            while (
+                (time.perf_counter() - start < _BATCH_ON_HOST
+                and rounds * round_seconds < _BATCH_ON_DEVICE)
+                or not rounds
+            ):
+                for subject in subjects[:: -1 if rounds % 2 else 1]:
+                    self._queue(subject)
+                    queued.append(subject)
+                rounds += 1
+            self.instruments.probe(self.stream)
+        *spans, probe = self.instruments.collect()
+        for subject, seconds in zip(queued, spans, strict=True):
+            subject.samples.append(max(seconds - self.instruments.overhead, _SHORTEST))
+            subject.clocks.append(self.instruments.clock(probe))
+
+    def _queue(self, subject: _Subject) -> None:
+        if self.cold:
+            self.instruments.flush(self.stream)
+        self.instruments.span(subject.call, self.stream)
