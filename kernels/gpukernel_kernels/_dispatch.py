@@ -66,7 +66,7 @@ def plain_gemm(
 
 
 def candidates(problem: Gemm, device: Device, *, compute: str | None = None) -> list[KernelConfig]:
-    """The configs worth timing for a problem: the Hopper family's where it applies, else the tiled kernel's."""
+    """The configs worth timing: the Hopper family's where it applies, else the tiled kernel's."""
     if _hopper_takes(problem, nominal_operands(problem, device)):
         return [
             copy.copy(each) for each in hopper.candidates(problem, device, fast_accumulate=_fast(compute))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from gpukernel.configs import KernelConfig, stages
 from gpukernel.core import dtypes
 from gpukernel.core.arch import Arch
 from gpukernel.core.gemm import Gemm
 from gpukernel_kernels._launch import Plan
 
+_CHUNK = 16  # a pass is copied in chunks of up to this many elements
 _STRIP_PADDING = 4  # as in epilogue.cuh
 _MOST_SUM_BYTES = 512  # per lane: half of the registers that a thread can have
 _BLOCK_SUM_BYTES = 256 * 1024  # the largest blocks leave each thread fewer
@@ -56,16 +59,17 @@ def _sum_size(problem: Gemm) -> int:
 
 def _pass_shape(config: KernelConfig, lanes: int, waves: int, sum_size: int) -> tuple[int, int]:
     """The largest, then squarest, even share of the tile whose sums fit in registers."""
-    unit_m, unit_n = config.wave_m * config.warp_m, config.wave_n * config.warp_n
+    unit_m = math.lcm(config.wave_m * config.warp_m, _CHUNK)
+    unit_n = math.lcm(config.wave_n * config.warp_n, _CHUNK)
     lane_bytes = min(_MOST_SUM_BYTES, _BLOCK_SUM_BYTES // (waves * lanes))
-    most_units = max(1, lane_bytes * lanes // (config.warp_m * config.warp_n * sum_size))
+    most_units = max(1, lane_bytes * lanes * config.wave_m * config.wave_n // (unit_m * unit_n * sum_size))
     down, across = max(
         (
             (down, across)
             for down in _divisors(config.tile_m // unit_m, most_units)
             for across in _divisors(config.tile_n // unit_n, most_units // down)
         ),
-        key=lambda units: (units[0] * units[1], -units[0] * config.warp_m - units[1] * config.warp_n),
+        key=lambda units: (units[0] * units[1], -units[0] * unit_m // config.wave_m - units[1] * unit_n // config.wave_n),
     )
     return down * unit_m, across * unit_n
 

@@ -73,12 +73,14 @@ template <int... GkI> struct GkIndices {};
 template <int GkCount, int... GkI> struct GkUpTo : GkUpTo<GkCount - 1, GkCount - 1, GkI...> {};
 template <int... GkI> struct GkUpTo<0, GkI...> { typedef GkIndices<GkI...> gk_type; };
 
+#ifndef __CUDACC_RTC__  // NVRTC refuses host functions, even unused ones
 // Keeps a function's result if it is a number or a pointer, through the comma that void also takes.
 struct GkKeep { void* gk_place; };
 template <class GkT>
 void operator,(const GkT& gk_value, GkKeep gk_keep) {
     if (int(GkTraits<GkT>::gk_kind) != gk_struct) __builtin_memcpy(gk_keep.gk_place, &gk_value, sizeof(GkT));
 }
+#endif
 
 template <class GkResult, class... GkArgs>
 struct GkFunction {
@@ -90,6 +92,7 @@ struct GkFunction {
                  gk_describe<typename GkPlain<GkArgs>::gk_type>()...}};
     }
 
+#ifndef __CUDACC_RTC__
     // Calls `gk_target` with the values that `gk_args` points to, as a driver's launch would.
     static void gk_call(void* gk_target, void** gk_args, void* gk_result) {
         gk_apply(gk_target, gk_args, gk_result, typename GkUpTo<sizeof...(GkArgs)>::gk_type());
@@ -101,6 +104,7 @@ struct GkFunction {
         (void)(((GkResult(*)(GkArgs...))gk_target)(*(typename GkPlain<GkArgs>::gk_type*)gk_args[GkI]...),
                GkKeep{gk_result});
     }
+#endif
 };
 
 }  // namespace gk_entry
