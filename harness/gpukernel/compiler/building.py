@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import importlib
 import itertools
+import re
 from dataclasses import replace
 from typing import Literal, cast
 
@@ -34,6 +35,7 @@ def build(request: Request, arch: Arch, *, emulated: bool = False) -> Binary:
         inputs = fingerprint(request)
         name = f"{request.name}@{inputs.entry[:32]}"
         if emulated:
+            _refuse_gpu_code(request)
             binary, origin = _cached_or_compiled(request, inputs, arch, toolchain("emulator"))
         else:
             binary, origin = _archived_or_built(request, inputs, arch, name)
@@ -41,6 +43,13 @@ def build(request: Request, arch: Arch, *, emulated: bool = False) -> Binary:
     finally:
         journal.record(journal.Built(request.name, arch.name, origin))
     return binary
+
+
+def _refuse_gpu_code(request: Request) -> None:
+    """Such a library's launches would fail unseen with no GPU, and its kernels would get the blame."""
+    for path in request.linked:
+        if {".so", ".a", ".o"} & set(path.suffixes) and re.search(rb"\.(nv|hip)_fatbin\0", path.read_bytes()):
+            raise Unsupported(f"the emulator needs source, and {path.name} is compiled for a GPU")
 
 
 def _archived_or_built(request: Request, inputs: Fingerprint, arch: Arch, name: str) -> tuple[Binary, Origin]:

@@ -24,7 +24,7 @@ def parameter_names(name: str, count: int, texts: Iterable[str]) -> list[str]:
     opening = re.compile(rf"[\w*&>]\s+[*&]?{re.escape(plain_name)}\s*\(")
     for text in (_bare(text) for text in texts if plain_name in text):
         for match in opening.finditer(text):
-            declarators = [_DECLARATOR.fullmatch(each) for each in _parameters(text, match.end())]
+            declarators = [_DECLARATOR.fullmatch(each) for each in split_parameters(text, match.end())]
             names = [each[1] for each in declarators if each and each[1] not in _TYPE_WORDS]
             if len(names) == len(declarators) == count:
                 return names
@@ -35,7 +35,7 @@ def _bare(text: str) -> str:
     return _ATTRIBUTE.sub(" ", _COMMENT_OR_STRING.sub(" ", text))
 
 
-def _parameters(text: str, start: int) -> Iterator[str]:
+def split_parameters(text: str, start: int) -> Iterator[str]:
     """Split the list that opens at `start` on its own commas, and drop default values."""
     depth = 0
     for match in re.compile(r"[(<\[{,}\]>)]").finditer(text, start):

@@ -72,7 +72,8 @@ def _spelling(raw: bytes) -> str:
 def compile_error(request: Request, compiler: str, log: str) -> CompileError:
     """The error for a failed build. It says so if only the entry's name is at fault."""
     errors = [line for line in log.splitlines() if re.search(r"\berror\b[^:]*:", line)]
-    if errors and all(ENTRY_LABEL in line or "<gpukernel>" in line for line in errors):
+    ours = (ENTRY_LABEL, "<gpukernel>", "__nv_name_map")  # the last is NVRTC's own look-up of the name
+    if errors and all(any(label in line for label in ours) for line in errors):
         known = ", ".join(kernel_names(request.text)) if request.kind == "kernel" else ""
         return CompileError(
             f"{request.label} has no single {request.kind} named {request.name!r}"

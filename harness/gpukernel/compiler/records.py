@@ -16,6 +16,7 @@ PathLike = str | os.PathLike[str]
 Source = PathLike | Sequence[PathLike]
 
 MAX_SOURCE_BYTES = 64 * 2**20
+GPU_CODE_SUFFIXES = (".cubin", ".ptx", ".hsaco", ".co")
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?")
 _FILE_NAME = re.compile(r"[^\n;{}#()]+\.(cu|cuh|hip|h|hpp|c|cc|cpp|so|cubin|ptx|hsaco)")
 
@@ -144,6 +145,11 @@ def as_path(source: Source) -> Path | None:
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _FILE_NAME.fullmatch(source)):
         return _file(source)
     return None
+
+
+def is_prebuilt(path: Path) -> bool:
+    """Whether the file is compiled code, for a GPU or as a host library, and not source."""
+    return path.suffix in GPU_CODE_SUFFIXES or ".so" in path.suffixes
 
 
 def _sources(source: Source) -> tuple[str, Path | None, tuple[Path, ...]]:

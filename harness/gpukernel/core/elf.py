@@ -1,4 +1,4 @@
-"""Read the sections and the target of a GPU code object: an AMD hsaco or an NVIDIA cubin.
+"""Read ELF files: sections, symbols, and the target of an AMD hsaco or an NVIDIA cubin.
 
 The header constants are those of LLVM's `BinaryFormat/ELF.h`.
 """
@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import re
 import struct
-from typing import NamedTuple
-
-__all__ = ["CodeTarget", "code_target", "sections"]
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64-bit, little-endian
 _HEADER = struct.Struct("<8xB9xH20xQI6xHHH")
 _SECTION = struct.Struct("<II16xQQI20x")
+_SYMBOL = struct.Struct("<IBxH16x")
+_STT_FUNC = 2
 _SHT_NULL, _SHT_NOBITS = 0, 8
 _SHN_XINDEX = 0xFFFF
 _EM_CUDA, _EM_AMDGPU = 190, 224
@@ -103,6 +104,27 @@ def code_target(image: bytes) -> CodeTarget:
     raise ValueError(f"not GPU code: the ELF file is for machine type {header.machine}")
 
 
+def exported_functions(image: bytes, table: Literal[".symtab", ".dynsym"]) -> list[str]:
+    """The functions that one of the symbol tables defines."""
+    contents = sections(image)
+    rows, names = contents.get(table, b""), contents.get(".dynstr" if table == ".dynsym" else ".strtab", b"")
+    return [
+        names[name : names.find(b"\0", name)].decode(errors="replace")
+        for name, kind, section in _SYMBOL.iter_unpack(rows[: len(rows) - len(rows) % _SYMBOL.size])
+        if kind & 0xF == _STT_FUNC and section
+    ]
+
+
+def cuda_records(section: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """The attribute, value and payload of each record in one of a cubin's `.nv` sections."""
+    position = 0
+    while position + 4 <= len(section):
+        form, attribute, value = struct.unpack_from("<BBH", section, position)
+        end = position + 4 + (value if form == _CUDA_SIZED_RECORD else 0)
+        yield attribute, value, section[position + 4 : end]
+        position = end
+
+
 def _header(image: bytes) -> _Header:
     if image[: len(_MAGIC)] != _MAGIC:
         raise ValueError(f"not a 64-bit ELF file: it starts with {bytes(image[:8])!r}")
@@ -144,11 +166,5 @@ def _cuda_arch(image: bytes, header: _Header) -> str:
 
 def _declares_specific(contents: dict[str, bytes]) -> bool:
     """CUDA 13 leaves the header's flag clear, and marks an `a` target by a record in `.nv.compat`."""
-    records = contents.get(".nv.compat", b"")
-    position = 0
-    while position + 4 <= len(records):
-        form, attribute, value = struct.unpack_from("<BBH", records, position)
-        if attribute == _CUDA_SPECIFIC_RECORD:
-            return bool(value)
-        position += 4 + (value if form == _CUDA_SIZED_RECORD else 0)
-    return False
+    records = cuda_records(contents.get(".nv.compat", b""))
+    return any(attribute == _CUDA_SPECIFIC_RECORD and value for attribute, value, _ in records)

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from gpukernel.compiler.building import build
 from gpukernel.compiler.fingerprint import fingerprint
-from gpukernel.compiler.records import Binary, PathLike, Request, Source
+from gpukernel.compiler.records import (
+    GPU_CODE_SUFFIXES,
+    Binary,
+    PathLike,
+    Request,
+    Source,
+    as_path,
+    is_prebuilt,
+)
 from gpukernel.core.errors import CompileError, DeviceFault, OutOfMemory, Unsupported
 from gpukernel.device import foreign
 from gpukernel.device.array import Array, array_element, checked_shape
@@ -82,8 +92,12 @@ class Device:
         """Compile and load a `__global__` function, from a `Path` or from the code itself.
 
         `name` may have template arguments. `prelude` is code to put before the source.
+        A `.cubin`, `.ptx` or `.hsaco` file is loaded as it is.
         """
         __tracebackhide__ = True
+        if (path := as_path(source)) and is_prebuilt(path):
+            _refuse_options(path, defines, include_dirs, flags, prelude)
+            return self._prebuilt_kernel(path, name)
         options: dict[str, Any] = {"include_dirs": include_dirs, "flags": flags, "prelude": prelude}
         return self.load_kernel(Request.of("kernel", source, name, defines=defines, **options))
 
@@ -97,8 +111,18 @@ class Device:
         flags: Iterable[str] = (),
         prelude: str = "",
     ) -> Function:
-        """Compile and load a host function. A list of sources is linked; the first must declare it."""
+        """Compile and load a host function, or take it from a prebuilt `.so`.
+
+        A list of sources and libraries is linked; the first must declare the function.
+        """
         __tracebackhide__ = True
+        if (path := as_path(source)) and is_prebuilt(path):
+            if not prelude:
+                from gpukernel.device.library_function import LibraryFunction
+
+                _refuse_options(path, defines, include_dirs, flags)
+                return LibraryFunction(self, path, name)
+            source = ["", path]  # the prelude declares it
         options: dict[str, Any] = {"include_dirs": include_dirs, "flags": flags, "prelude": prelude}
         request = Request.of("function", source, name, defines=defines, **options)
         inputs = fingerprint(request)
@@ -207,6 +231,18 @@ class Device:
         except CompileError as error:
             raise error.with_traceback(None) from None  # the compiler's message says it all
 
+    def _prebuilt_kernel(self, path: Path, name: str) -> Kernel:
+        from gpukernel.compiler import prebuilt
+
+        if path.suffix not in GPU_CODE_SUFFIXES:
+            raise ValueError(f"{path} is a host library; call its launcher through device.function")
+        if self.emulated:
+            raise Unsupported(f"the emulator needs source, and {path.name} is compiled for a GPU")
+        key = f"{name} {hashlib.sha256(path.read_bytes()).hexdigest()}", False
+        if key not in self._kernels:
+            self._kernels[key] = Kernel(self, name, prebuilt.read_kernel(path, name, self.info.arch))
+        return self._kernels[key]
+
     def _build_for_gpu(self, request: Request) -> Binary:
         from gpukernel.compiler.building import toolchain
 
@@ -217,3 +253,8 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.backend}:{self.info.index} {self.name} ({self.arch})>"
+
+
+def _refuse_options(path: Path, *options: object) -> None:
+    if any(options):
+        raise ValueError(f"{path.name} is already compiled, so defines, flags and includes cannot apply")

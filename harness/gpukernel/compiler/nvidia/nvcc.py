@@ -81,6 +81,7 @@ def _command(request: Request, arch: Arch) -> list[str]:
         str(program()),
         f"-gencode=arch={target.replace('sm', 'compute')},code={target}",
         "--expt-relaxed-constexpr",
+        "--extended-lambda",
         *(option for option in output.common_options(request) if not re.match(r"-l(?!ineinfo)", option)),
         *(f"-Xcompiler=-idirafter,{folder}" for folder in dict.fromkeys(headers)),
     ]
