@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from gpukernel.configs.faults import find_faults
 from gpukernel.configs.field_types import settle_types
 from gpukernel.configs.record import DEFAULTS, KernelConfig, Values
 from gpukernel.configs.rules import Fault, brief
 from gpukernel.configs.search import changes, nearest
-from gpukernel.configs.space import Space, space_of
-
-
-class Repair(NamedTuple):
-    """New values for some fields, and one sentence for each."""
-
-    changes: Values
-    explanations: list[str]
+from gpukernel.configs.space import space_of
 
 
 def auto_correct_kernel_config(
@@ -33,34 +25,40 @@ def auto_correct_kernel_config(
         raise TypeError(f"expected a KernelConfig, not {type(config).__name__}; see KernelConfig.from_dict")
     given = DEFAULTS | vars(config)
     values = dict(given)
-    faults = settle_types(values)
+    mistyped = settle_types(values)
     space = space_of(values)
-    mistyped = [name for each in faults for name in each.given]
-    faults += find_faults(space, dict(values))
+    faults = mistyped + find_faults(space, dict(values))
     if not faults:
         return config, False, []
-    repair = repair_fields(space, given, values, nearest(space, values), faults, mistyped)
-    corrected = copy.copy(config)
-    vars(corrected).update(repair.changes)
-    return corrected, True, repair.explanations
-
-
-def repair_fields(
-    space: Space,
-    given: Values,
-    settled: Values,
-    found: Values,
-    faults: list[Fault],
-    mistyped: Collection[str],
-) -> Repair:
-    """The way from `given` (`settled`, once its types are right) to the valid config `found`."""
-    changed = {name: found[name] for name in mistyped} | changes(settled, found)
-    reasons = {name: each.reason for each in reversed(faults) for name in each.given}
+    found = nearest(space, values)
+    changed = retyped(mistyped, found) | changes(values, found)
+    explanations = explain(given, changed, faults)
     if given["block_size"] != (threads := space.family(found).threads(found)):
-        changed["block_size"], reasons["block_size"] = threads, "the number of threads follows from the waves"
-    knock_on = f"the smallest change that settles this: {faults[-1].reason}"
-    explanations = [
-        f"{name}: {brief(given[name])} -> {value!r}: {reasons.get(name, knock_on)}"
+        changed["block_size"] = threads
+        explanations.append(_sentence("block_size", given, threads, "it follows from the waves"))
+    corrected = copy.copy(config)
+    vars(corrected).update(changed)
+    return corrected, True, explanations
+
+
+def retyped(mistyped: Iterable[Fault], found: Values) -> Values:
+    """The final values of the fields that had a wrong type."""
+    return {name: found[name] for each in mistyped for name in each.given}
+
+
+def explain(given: Values, changed: Values, faults: list[Fault]) -> list[str]:
+    """One sentence for each changed field, with the rule that it broke."""
+    reasons = {name: each.reason for each in reversed(faults) for name in each.given}
+    return [
+        _sentence(
+            name,
+            given,
+            value,
+            reasons.get(name) or f"the least change that settles this: {faults[-1].reason}",
+        )
         for name, value in changed.items()
     ]
-    return Repair(changed, explanations)
+
+
+def _sentence(name: str, given: Values, value: object, reason: str) -> str:
+    return f"{name}: {brief(given[name])} -> {value!r}: {reason}"

@@ -8,11 +8,12 @@ import math
 import operator
 import reprlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gpukernel.configs.record import Values
 
 Option = tuple[Any, ...]
+T = TypeVar("T")
 
 # Dearer than halving one side of the tile, cheaper than halving two.
 _PIPELINE_COST = 2.5
@@ -73,6 +74,12 @@ class Choice:
 
 
 Rule = Callable[[Values], Choice]
+
+
+class Pick(Protocol):
+    """Chooses one of some options, of which the first is the simplest."""
+
+    def __call__(self, options: Sequence[T], /) -> T: ...
 
 
 def always(choice: Choice) -> Rule:

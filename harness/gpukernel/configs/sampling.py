@@ -1,30 +1,23 @@
-"""Builds valid configs by walking the rules, for seeded samples and Hypothesis strategies alike."""
+"""Builds configs by walking the rules, for seeded samples and Hypothesis strategies alike."""
 
 from __future__ import annotations
 
 import random
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Any
 
-from gpukernel.configs import tables
+from gpukernel.configs import conv, tables
+from gpukernel.configs.breaking import break_rules
 from gpukernel.configs.record import DEFAULTS, LAYOUTS, PADS, TILE, KernelConfig, Values
-from gpukernel.configs.rules import Choice, Option, assignments
+from gpukernel.configs.rules import Choice, Option, Pick, assignments
 from gpukernel.configs.space import derived_fields, space_of, supported_dtypes, target_name
 from gpukernel.configs.tiles import UNBOUNDED, TileSpace
 from gpukernel.core import dtypes
-
-T = TypeVar("T")
 
 # Most tiles are of the sizes that people use, but any legal one can come up.
 _TILE_LIMITS = (*[(128, 128, 64)] * 3, *[(256, 256, 128)] * 5, (512, 512, 256), (UNBOUNDED,) * 3)
 _FAVOURED = {"standard": 16, **dict.fromkeys(tables.USUAL_PIPELINES, 3)}
 _DRAWS_PER_CONFIG = 20
-
-
-class Pick(Protocol):
-    """Chooses one of some options, of which the first is the simplest."""
-
-    def __call__(self, options: Sequence[T], /) -> T: ...
 
 
 def sample_configs(
@@ -45,7 +38,7 @@ def sample_configs(
     pick, found = random.Random(seed).choice, dict[str, KernelConfig]()
     choices = operations(arch, dtype, layout, pipeline)
     for _ in range(count * _DRAWS_PER_CONFIG):
-        config = KernelConfig(**draw_values(pick, draw_operation(pick, choices), pipeline=pipeline))
+        config = KernelConfig(**_draw_values(pick, _draw_operation(pick, choices), pipeline=pipeline))
         found.setdefault(config.id, config)
         if len(found) == count:
             break
@@ -81,7 +74,29 @@ def operations(
     return found
 
 
-def draw_operation(pick: Pick, choices: Sequence[Values]) -> Values:
+def conv_operations(arch: str | None, dtype: object = None) -> list[Values]:
+    """Those of `operations` that convolutions are computed with."""
+    choices = operations(arch, dtype, "rcr")
+    space_of(choices[0], "forward")  # raises for a dtype that only GEMMs have
+    return choices
+
+
+def draw_gemm(pick: Pick, choices: Sequence[Values], *, valid: bool) -> KernelConfig:
+    """A GEMM config for one of `operations`. An invalid one can be corrected."""
+    values = _draw_values(pick, _draw_operation(pick, choices))
+    return KernelConfig(**(values if valid else break_rules(pick, space_of(values), values, DEFAULTS)))
+
+
+def draw_conv(pick: Pick, choices: Sequence[Values], *, valid: bool) -> dict[str, Any]:
+    """A convolution dict for one of `operations`. An invalid one can be corrected."""
+    conv_type = pick(tuple(tables.CONV_TYPES))
+    values = _draw_values(pick, _draw_operation(pick, choices), conv_type=conv_type)
+    if not valid:
+        values = break_rules(pick, space_of(values, conv_type), values, conv.KEYS)
+    return conv.declaration_of(values, conv_type, pick(tables.CONV_LAYOUTS))
+
+
+def _draw_operation(pick: Pick, choices: Sequence[Values]) -> Values:
     """One of `operations`, field by field, so that each target and dtype is as likely as the next."""
     for name in ("gfx_arch", "dtype_a"):
         chosen = pick(list(dict.fromkeys(each[name] for each in choices)))
@@ -89,7 +104,7 @@ def draw_operation(pick: Pick, choices: Sequence[Values]) -> Values:
     return pick(choices)
 
 
-def draw_values(
+def _draw_values(
     pick: Pick, operation: Values, *, pipeline: str | None = None, conv_type: str | None = None
 ) -> Values:
     """Every field of a valid GEMM, or else convolution, for one of `operations`."""

@@ -43,7 +43,8 @@ class Space:
         arch, inputs = operation.arch.name, operation.inputs
         variants = [each for each in variants if general.warp_tiles(arch, inputs, each == "preshuffle")]
         reason = f"unsupported variant for {inputs[0]} on {arch} (not one of {listed(variants)})"
-        pipelines = {each: _pipeline_choice(each, wgmma.serves(operation)) for each in variants}
+        nvidia, has_wgmma = operation.arch.vendor == "nvidia", wgmma.serves(operation)
+        pipelines = {each: _pipeline_choice(each, nvidia, has_wgmma) for each in variants}
         self.rules: Sequence[Rule] = (
             always(Choice(("variant",), variants, reason)),
             lambda values: pipelines[values["variant"]],
@@ -65,11 +66,12 @@ class Space:
 
 
 @functools.cache
-def _pipeline_choice(variant: str, has_wgmma: bool) -> Choice:
-    names = tables.OPERATORS[variant].pipelines
-    if variant == "standard":
-        names += (wgmma.PIPELINE,) * has_wgmma
-    note = f"; wgmma needs {wgmma.NEEDS}" if variant == "standard" and not has_wgmma else ""
+def _pipeline_choice(variant: str, nvidia: bool, has_wgmma: bool) -> Choice:
+    names, note = tables.OPERATORS[variant].pipelines, ""
+    if variant == "standard" and has_wgmma:
+        names += (wgmma.PIPELINE,)
+    elif nvidia and variant in tables.GEMM_VARIANTS:
+        note = f"; wgmma needs the standard variant; {wgmma.NEEDS}"
     reason = f"unsupported pipeline for a {variant} kernel (not one of {listed(names)}{note})"
     return Choice(("pipeline",), names, reason, shapes_tile=True)
 
