@@ -6,6 +6,8 @@ import functools
 import re
 from collections.abc import Iterable
 
+from gpukernel.shapes.text_files import keyword
+
 Row = dict[str, str]
 
 OP_STATE = "OP State"
@@ -71,7 +73,7 @@ _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def _letters(header: str) -> str:
-    return re.sub(r"[\W_]", "", header.lower())
+    return re.sub(r"[\W_]", "", keyword(header).lower())
 
 
 _KNOWN = {

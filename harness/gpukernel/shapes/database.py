@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -73,8 +73,9 @@ class Database:
     def _extend_file(self, path: Path, position: int, plan: Plan) -> Outcome:
         if path.suffix.lower() in _WORKBOOK_SUFFIXES:
             return Outcome(path, "skipped", "it is a workbook; save it as CSV")
-        metadata = self._metadata_for(path)
-        operator = _operator_named(path.stem, [*plan.config["assignments"], *metadata])
+        assigned = plan.config["assignments"]
+        metadata = {_as_spelled(kernel, assigned): meta for kernel, meta in self._metadata_for(path).items()}
+        operator = _as_spelled(path.stem, [*assigned, *metadata])
         name = operators.pattern_name(operator, plan.config, metadata)
         generated = operators.get_default_theory_generator(operator, plan.models, plan.config, metadata)
         if name is None or generated is None:
@@ -142,10 +143,11 @@ def _table_files(folder: Path, visited: set[str]) -> Iterator[Path]:
             yield path
 
 
-def _operator_named(stem: str, known: Sequence[str]) -> str:
-    if stem in known:
-        return stem
-    return next((operator for operator in known if operator.lower() == stem.strip().lower()), stem)
+def _as_spelled(name: str, known: Collection[str]) -> str:
+    """The known operator that `name` stands for, in whatever letter case; else `name` itself."""
+    if name in known:
+        return name
+    return next((operator for operator in known if operator.lower() == name.strip().lower()), name)
 
 
 def _note_calls(table: Table, seen: SeenRows) -> list[columns.Row]:

@@ -124,7 +124,9 @@ class Compiler:
                 raise ValueError(f"in {self._place(text, values)}: a dimension cannot be {size}")
             return size
 
-        return checked
+        if any(name in text for name in self._positions):
+            return checked
+        return _constant(checked((0,) * len(self._positions)))
 
     def _place(self, text: str, values: Values) -> str:
         settings = ", ".join(f"{name}={values[position]}" for name, position in self._positions.items())

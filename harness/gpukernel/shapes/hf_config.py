@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukernel.shapes.architecture import Experts, Indexer, LatentAttention, ModelConfig
-from gpukernel.shapes.text_files import read_text
+from gpukernel.shapes.text_files import keyword, read_text
 
 _MAX_MIB = 16
 _MAX_FIGURE = 2**31 - 1
@@ -134,10 +134,15 @@ def _dense_width(fields: _Fields) -> int:
 
 def _is_gated(fields: _Fields) -> bool:
     spellings = ("hidden_act", "hidden_activation", "activation_function", "mlp_hidden_act", "activation")
-    activation = str(next(filter(None, map(fields.values.get, spellings)), "silu")).strip().lower()
+    field = next(filter(fields.values.get, spellings), spellings[0])
+    activation = keyword(str(fields.values.get(field) or "silu")).lower()
     family = str(fields.values.get("model_type")).lower()
-    return activation.endswith(("silu", "swish", "glu")) or any(
-        gated in family for gated in _GATED_GELU_FAMILIES
+    if activation.endswith(("silu", "swish", "glu")) or any(name in family for name in _GATED_GELU_FAMILIES):
+        return True
+    if "elu" in activation:  # GELU, ReLU and their variants
+        return False
+    raise ValueError(
+        f"{fields.source}: cannot tell from '{field}' ({reprlib.repr(activation)}) whether the MLP has a gate"
     )
 
 

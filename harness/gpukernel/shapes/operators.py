@@ -22,6 +22,7 @@ from gpukernel.shapes.templates import (
     generate_from_template,
     suggest,
 )
+from gpukernel.shapes.text_files import keyword
 from gpukernel.shapes.theory_row import TheoryShapeRow
 from gpukernel.shapes.yaml_files import read_yaml
 
@@ -158,7 +159,11 @@ def _checked_config(document: Mapping[str, Any]) -> Config:
 
 
 def _kernel_metadata(entries: list[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-    entries = [entry for entry in entries if isinstance(entry.get("kernel_type"), str)]
+    entries = [
+        {**entry, "kernel_type": keyword(entry["kernel_type"])}
+        for entry in entries
+        if isinstance(entry.get("kernel_type"), str)
+    ]
     metadata: dict[str, dict[str, Any]] = {}
     for entry in entries:
         meta = {
@@ -176,7 +181,7 @@ def _kernel_metadata(entries: list[Mapping[str, Any]]) -> dict[str, dict[str, An
         for alternate in as_list(entry.get("alternate_kernel_types"), "alternate_kernel_types"):
             if not isinstance(alternate, str):
                 raise ValueError(f"alternate_kernel_types of {main} must be names")
-            metadata.setdefault(alternate, dict(metadata[main])).setdefault("alternates_of", main)
+            metadata.setdefault(keyword(alternate), dict(metadata[main])).setdefault("alternates_of", main)
     return metadata
 
 

@@ -19,6 +19,7 @@ from gpukernel.shapes.shape_text import (
     parse_shape_text,
     split_slots,
 )
+from gpukernel.shapes.text_files import keyword
 from gpukernel.shapes.theory_row import TheoryShapeRow
 
 _log = logging.getLogger(__name__)
@@ -116,7 +117,7 @@ class _Form:
         self.inputs = _side(_INPUT_COLUMNS, source, extra_values, input_shapes)
         self.outputs = _side(_OUTPUT_COLUMNS, source, extra_values, output_shapes)
         # Any other column tells of the source row's own run, and would be stale in a new row.
-        description = {column: source.get(column, "") for column in columns.DESCRIPTIVE_COLUMNS}
+        description = {column: keyword(source.get(column) or "") for column in columns.DESCRIPTIVE_COLUMNS}
         cells = build_row_template(headers, description) | dict(extra_values)
         for (_, dtype_column, format_column), side in (
             (_INPUT_COLUMNS, self.inputs),

@@ -7,6 +7,7 @@ import re
 
 from gpukernel.core import dtypes
 from gpukernel.shapes.shape_text import NO_VALUE
+from gpukernel.shapes.text_files import keyword
 
 DEFAULT_DTYPE = "DT_BF16"
 DEFAULT_FORMAT = "ND"
@@ -48,4 +49,4 @@ def dtype_to_bytes(name: str) -> float:
 
 
 def _bare(name: str) -> str:
-    return name.strip().upper().removeprefix("DT_").removeprefix("FORMAT_")
+    return keyword(name).upper().removeprefix("DT_").removeprefix("FORMAT_")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,11 @@ def read_text(path: Path, *, max_mib: int) -> tuple[str, Encoding]:
     if "\0" in text:
         raise ValueError(f"{path} holds NUL bytes, so it is not text: save it as UTF-8")
     return text, encoding
+
+
+def keyword(typed: str) -> str:
+    """A name as it was meant: without full-width letters, quotes, spaces or a final period."""
+    return unicodedata.normalize("NFKC", typed).strip().strip("\"'").rstrip(". ")
 
 
 def _detect(data: bytes) -> Encoding:

@@ -8,15 +8,17 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from gpukernel.core.dtypes import GEMM_DTYPES
 from gpukernel.core.gemm import Gemm
 from gpukernel.shapes import columns
 from gpukernel.shapes.columns import Row
-from gpukernel.shapes.shape_text import Shape, build_shape_text, parse_shape_text, split_slots, unquoted
+from gpukernel.shapes.shape_text import Shape, build_shape_text, parse_shape_text, split_slots
 from gpukernel.shapes.slots import element_type
 from gpukernel.shapes.tables import Table, read_table
+from gpukernel.shapes.text_files import keyword
 
 _PRODUCT = re.compile(r"(Quant|Transpose)?(Batch)?MatMul(V[0-9]|Common|Nd)?(?![a-z])", re.IGNORECASE)
 _NEEDED_COLUMNS = (columns.INPUT_DTYPES, columns.OUTPUT_SHAPES)
@@ -49,7 +51,8 @@ def table_gemms(path: str | os.PathLike[str], *, operator: str | None = None) ->
     left_out: Counter[str] = Counter()
     for record in table.records():
         name = operator_of(record.cells)
-        if not record.is_call or "matmul" not in name.lower():
+        is_launch = record.is_call or record.cells.get(columns.OPERATOR_TYPE)
+        if not is_launch or "matmul" not in name.lower():
             continue
         try:
             gemms.setdefault(_gemm(name, record.cells))
@@ -64,7 +67,7 @@ def table_gemms(path: str | os.PathLike[str], *, operator: str | None = None) ->
 
 def _operator_finder(table: Table, operator: str | None) -> Callable[[Row], str]:
     if operator is None and columns.OPERATOR_TYPE in table.headers:
-        return lambda row: unquoted(row[columns.OPERATOR_TYPE])
+        return lambda row: keyword(row[columns.OPERATOR_TYPE])
     if named := _PRODUCT.match(operator or table.path.stem):
         return lambda _: named[0]
     if operator:
@@ -112,12 +115,17 @@ def _sizes(a: Shape, b: Shape, c: Shape) -> _Sizes | None:
     a_order, k = ("r", a[-1]) if a[-2] == m else ("c", a[-2])
     stored_as = {"r": (k, n), "c": (n, k)}
     b_order = next((order for order in ("cr" if len(b) == 2 else "rc") if b[-2:] == stored_as[order]), None)
-    if b_order is None or m not in a[-2:]:
+    if b_order is None or m not in a[-2:] or not _broadcasts(a[:-2], b[:-2], to=c[:-2]):
         return None
     layout, batch = f"{a_order}{b_order}r", math.prod(c[:-2])
     if len(b) == 2 and a_order == "r":  # one weight for the whole batch is one tall product
         return _Sizes(batch * m, n, k, layout)
     return _Sizes(m, n, k, layout, batch)
+
+
+def _broadcasts(a: Shape, b: Shape, *, to: Shape) -> bool:
+    axes = zip_longest(reversed(a), reversed(b), reversed(to), fillvalue=1)
+    return all({left, right} - {1} == {result} - {1} for left, right, result in axes)
 
 
 def _head_sizes(a: Shape, b: Shape, c: Shape) -> _Sizes | None:
