@@ -37,16 +37,14 @@ def check_fit(config: KernelConfig, problem: Gemm, device: Device) -> None:
             f"the config is invalid; auto_correct_kernel_config finds the nearest valid one:{errors}"
         )
     arch = device.info.arch
-    # As in Composable Kernel, a config's fp8 and bf8 also name the flavour that the card has.
-    inputs = {problem.dtype, problem.dtype.removesuffix("_fnuz") if arch.vendor == "amd" else ""}
     misfits = [
-        f"{name}={getattr(config, name)!r}, but the problem has {has}"
-        for name, has, fitting in (
-            ("dtype_a", problem.dtype, inputs),
-            ("dtype_b", problem.dtype, inputs),
-            ("dtype_c", problem.out_dtype, {problem.out_dtype}),
+        f"{name}={getattr(config, name)!r}, but the problem has {dtype}"
+        for name, dtype in (
+            ("dtype_a", problem.dtype),
+            ("dtype_b", problem.dtype),
+            ("dtype_c", problem.out_dtype),
         )
-        if dtypes.resolve(getattr(config, name)).name not in fitting
+        if not _names(getattr(config, name), dtype, arch)
     ]
     if config.layout != problem.layout:
         misfits.append(f"its layout is {config.layout}, but the problem has {problem.layout}")
@@ -54,3 +52,9 @@ def check_fit(config: KernelConfig, problem: Gemm, device: Device) -> None:
         misfits.append(f"gfx_arch={config.gfx_arch!r}, but the device is {arch}")
     if misfits:
         raise ValueError(f"the config does not fit {problem!r} on {device.name}: {'; '.join(misfits)}")
+
+
+def _names(spelling: str, dtype: str, arch: archs.Arch) -> bool:
+    """On AMD, a config's fp8 and bf8 stand for either flavour, as in Composable Kernel."""
+    named = dtypes.resolve(spelling).name
+    return dtype == named or (arch.vendor == "amd" and dtype == f"{named}_fnuz")

@@ -31,17 +31,17 @@ _TILES = (
     _Tile(32, 64, ((2, 2, 2), (1, 2, 2), (2, 2, 1), (2, 4, 1)), (256, 512, 128)),
     _Tile(16, 32, ((1, 2, 2), (1, 1, 4), (1, 2, 1)), (512, 256)),
 )
+_KIN = {">=sm_89": "sm_89", ">=sm_86": "sm_86", "gfx110[12]": "gfx1100"}
 _PIPELINES = ("compv4", "compv3")
 # Loading a row of A or a column of B costs about as much as computing this many elements of C.
 _LOAD_COST = 64
 
 
 def config_target(arch: archs.Arch) -> str | None:
-    """The target whose configs run on `arch`: itself, or for other NVIDIA cards an older, smaller one."""
+    """The target whose configs run on `arch`: itself, or one with the same instructions and no more memory."""
     if arch.name in TARGETS:
         return arch.name
-    older = [name for name in ("sm_86", "sm_89") if archs.matches(arch.name, f">={name}")]
-    return older[-1] if older else None
+    return next((target for pattern, target in _KIN.items() if archs.matches(arch.name, pattern)), None)
 
 
 def candidates(problem: Gemm, device: Device) -> list[KernelConfig]:

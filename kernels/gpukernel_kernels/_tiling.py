@@ -10,8 +10,7 @@ from gpukernel.core.arch import Arch
 from gpukernel.core.gemm import Gemm
 from gpukernel_kernels._launch import Plan
 
-_CHUNK = 16  # a pass is copied in chunks of up to this many elements
-_STRIP_PADDING = 4  # as in epilogue.cuh
+_CHUNK = 16  # bytes, as in basics.cuh; so also the most elements in one
 _MOST_SUM_BYTES = 512  # per lane: half of the registers that a thread can have
 _BLOCK_SUM_BYTES = 256 * 1024  # the largest blocks leave each thread fewer
 
@@ -23,7 +22,8 @@ def tiled_plan(config: KernelConfig, problem: Gemm, arch: Arch) -> Plan:
     pass_m, pass_n = _pass_shape(config, arch.lanes, waves, sum_size)
     stage_count = stages(config)
     ring = stage_count * (pass_m + pass_n) * config.tile_k * dtypes.resolve(problem.dtype).size
-    strips = waves * (config.warp_m + _STRIP_PADDING) * (config.warp_n + _STRIP_PADDING) * sum_size
+    padding = _CHUNK // sum_size  # as in epilogue.cuh
+    strips = waves * (config.warp_m + padding) * (config.warp_n + padding) * sum_size
     shuffles = config.epilogue == "cshuffle" or config.wave_k > 1
     shared_memory = max(ring, strips) if shuffles else ring
     constants: dict[str, object] = {
@@ -69,7 +69,10 @@ def _pass_shape(config: KernelConfig, lanes: int, waves: int, sum_size: int) -> 
             for down in _divisors(config.tile_m // unit_m, most_units)
             for across in _divisors(config.tile_n // unit_n, most_units // down)
         ),
-        key=lambda units: (units[0] * units[1], -units[0] * unit_m // config.wave_m - units[1] * unit_n // config.wave_n),
+        key=lambda units: (
+            units[0] * units[1],
+            -units[0] * unit_m // config.wave_m - units[1] * unit_n // config.wave_n,
+        ),
     )
     return down * unit_m, across * unit_n
 

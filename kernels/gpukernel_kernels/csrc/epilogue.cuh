@@ -59,7 +59,7 @@ struct DirectEpilogue {
 // Each wave lays its strip out in C's order, in the memory that the stages no longer need, and reads it
 // back in runs of up to a chunk. Waves that split K add up their strips on the way.
 struct ShuffleEpilogue {
-  static constexpr int PADDING = 4;  // spreads the lines over the banks
+  static constexpr int PADDING = CHUNK / sizeof(Sum);  // spreads the lines over the banks
   static constexpr int MOST_COLUMNS = SHARED_BYTES / WAVES / int(sizeof(Sum)) / (Atom::M + PADDING) - PADDING;
   static_assert(!CSHUFFLE || MOST_COLUMNS >= Atom::N, "shared memory holds one atom of each wave");
   static constexpr int ATOMS = divisor_up_to(ATOMS_N, MOST_COLUMNS / Atom::N);
