@@ -97,7 +97,7 @@ def _pick(problem: Gemm, operands: Operands, compute: str | None) -> KernelConfi
 
 
 def _hopper_takes(problem: Gemm, operands: Operands) -> bool:
-    return problem.alpha != 0 and hopper.refusal(problem, *operands[:3]) is None
+    return problem.alpha != 0 and hopper.refusal(problem, *operands[:4]) is None
 
 
 def _fast(compute: str | None) -> bool:

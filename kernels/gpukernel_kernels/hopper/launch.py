@@ -1,0 +1,136 @@
+"""From a member and its operands to a launch that is ready to repeat."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from gpukernel.core.gemm import Gemm, cdiv
+from gpukernel.device import Array, Device, Kernel
+from gpukernel_kernels._operands import Operands, axis_strides
+from gpukernel_kernels.hopper.operands import ALIGNMENT, as_stored, copyable
+from gpukernel_kernels.hopper.arguments import Arguments, Eviction, ScaleArray, divisor
+from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, defines, shared_memory, tile_k
+
+SOURCE = Path(__file__).with_name("gemm.cu")
+_PANEL = 64
+_TENSOR_MAP_BYTES = 128
+
+
+class Traffic(NamedTuple):
+    """How a launch treats the L2 cache."""
+
+    group_x: int  # see schedule.cuh
+    evict_x: Eviction
+    evict_y: Eviction
+    evict_c: Eviction = Eviction.NORMAL
+    promotion: int = 256  # the bytes that a miss fetches
+
+
+def plan_traffic(member: Member, problem: Gemm, clusters: int) -> Traffic:
+    """Keep the patches in flight near a square, and let an operand that is read only once go first."""
+    patches_x, patches_y = member.patches(problem)
+    aspect = member.tile_y * member.cluster_y / (member.tile_x * member.cluster_x)
+    groups = max(1, round(patches_x / math.sqrt(clusters * aspect)))
+    evict_x, evict_y = (
+        Eviction.FIRST if readers == 1 else Eviction.NORMAL for readers in (patches_y, patches_x)
+    )
+    return Traffic(cdiv(patches_x, groups), evict_x, evict_y)
+
+
+def build(
+    device: Device,
+    member: Member,
+    problem: Gemm,
+    bias_dtype: str | None = None,
+    fast_accumulate: bool = False,
+) -> Kernel:
+    memory = shared_memory(member, problem, device.info.arch.shared_memory)
+    macros = defines(member, problem, memory, bias_dtype, fast_accumulate)
+    return device.kernel(SOURCE, "hopper_gemm", defines=macros)
+
+
+def bind_member(
+    member: Member, problem: Gemm, operands: Operands, fast_accumulate: bool
+) -> Callable[..., None]:
+    device, bias = operands.c.device, operands.bias
+    stored = {name: as_stored(problem, name, getattr(operands, name)) for name in "abc"}
+    k_steps = cdiv(problem.k, tile_k(problem))
+    member = member._replace(
+        split_k=min(member.split_k, k_steps), staged=member.staged and _can_stage(stored["c"])
+    )
+    args = _epilogue_arguments(member, problem, stored["c"], operands)
+    kernel = build(device, member, problem, bias.element.name if bias else None, fast_accumulate)
+    memory = shared_memory(member, problem, device.info.arch.shared_memory)
+    cluster = member.cluster if member.cluster > 1 else None
+
+    args.size_x, args.size_y = member.sizes(problem)
+    args.k_steps = k_steps
+    resident = kernel.resident_blocks(block=member.threads, shared=memory.nbytes, cluster=cluster)
+    at_once = max(1, resident // member.cluster)
+    traffic = plan_traffic(member, problem, at_once)
+    group_x, args.evict_x, args.evict_y, args.evict_c, promotion = traffic
+    _set_schedule(args, *member.patches(problem), group_x, problem.batch)
+
+    # A block that splits K spends its ring on the partial sums, so it takes one turn only.
+    clusters = args.turns if member.split_k > 1 else min(args.turns, at_once)
+    layers = cdiv(clusters, device.info.arch.max_grid[1])
+    x, y = "ba" if member.swapped else "ab"
+    return kernel.bind(
+        _operand_map(problem, x, stored[x], member.tile_x, member.cluster_y, promotion),
+        _operand_map(problem, y, stored[y], member.tile_y, member.cluster_x, promotion),
+        _output_map(member, problem, stored["c"]),
+        args,
+        grid=(member.cluster, cdiv(clusters, layers), layers),
+        block=member.threads,
+        shared=memory.nbytes,
+        cluster=cluster,
+    )
+
+
+def _set_schedule(args: Arguments, patches_x: int, patches_y: int, height: int, batch: int) -> None:
+    args.full_groups, last_height = divmod(patches_x, height)
+    args.height, args.last_height = divisor(height), divisor(last_height or height)
+    args.per_batch, args.per_group = divisor(patches_x * patches_y), divisor(height * patches_y)
+    args.patches_y, args.turns = patches_y, patches_x * patches_y * batch
+
+
+def _can_stage(c: Array) -> bool:
+    whole_lines = c.shape[-1] * c.element.size % ALIGNMENT == 0
+    return c.element.size == 2 and whole_lines and copyable(c)
+
+
+def _epilogue_arguments(member: Member, problem: Gemm, c: Array, operands: Operands) -> Arguments:
+    size = c.element.size
+    args = Arguments(c=c.ptr, alpha=problem.alpha, beta=problem.beta)
+    args.c_batch_stride, args.ldc = (stride // size for stride in c.strides[:2])
+    args.pairs_aligned = all(each % (2 * size) == 0 for each in (c.ptr, *c.strides[:2]))
+    if operands.scale_a and operands.scale_b:
+        batch_a, row_a, k_a = axis_strides(problem, "scale_a", operands.scale_a)
+        batch_b, k_b, row_b = axis_strides(problem, "scale_b", operands.scale_b)
+        of_a = ScaleArray(operands.scale_a.ptr, batch_a, row_a, k_a)
+        of_b = ScaleArray(operands.scale_b.ptr, batch_b, row_b, k_b)
+        args.scale_x, args.scale_y = (of_b, of_a) if member.swapped else (of_a, of_b)
+    if operands.bias:
+        args.bias, args.bias_batch_stride = operands.bias.ptr, axis_strides(problem, "bias", operands.bias)[0]
+    return args
+
+
+def _operand_map(problem: Gemm, name: str, stored: Array, rows: int, sharers: int, promotion: int) -> bytes:
+    """Each of the blocks that share a tile fetches a slice of its lines."""
+    along_k = problem.order(name) == ("r" if name == "a" else "c")
+    lines, line = (rows, tile_k(problem)) if along_k else (tile_k(problem), _PANEL)
+    return stored.device.tensor_map(
+        stored, (1, lines // sharers, line), swizzle=LINE_BYTES, l2_promotion=promotion
+    )
+
+
+def _output_map(member: Member, problem: Gemm, c: Array) -> bytes:
+    if member.epilogue != "staged":
+        return bytes(_TENSOR_MAP_BYTES)
+    along_y = (problem.order("c") == "r") != member.swapped
+    lines, line = (MMA_X, member.box_y) if along_y else (member.box_y, MMA_X)
+    line_bytes = line * c.element.size
+    return c.device.tensor_map(c, (1, lines, line), swizzle=line_bytes if line_bytes > ALIGNMENT else 0)
