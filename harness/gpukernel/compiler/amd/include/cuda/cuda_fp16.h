@@ -1,0 +1,4 @@
+#pragma once
+#include <hip/hip_fp16.h>
+
+#include "cuda_runtime.h"

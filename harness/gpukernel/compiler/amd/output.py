@@ -1,0 +1,74 @@
+"""Reads what the AMD compilers produce: code objects, their metadata and their assembly."""
+
+from __future__ import annotations
+
+import re
+import struct
+from typing import Any
+
+from gpukernel.compiler.entry import read_signature
+from gpukernel.compiler.records import Binary, Request, Resources
+from gpukernel.core import elf
+from gpukernel.core.errors import CompileError
+
+_NOTE = struct.Struct("<III")
+_METADATA_NOTE = 32  # NT_AMDGPU_METADATA
+_REGISTER_BYTES = 4
+
+
+def kernel_metadata(image: bytes) -> dict[str, dict[str, Any]]:
+    """What a code object says of each kernel, by symbol. LLVM's AMDGPU guide explains the keys."""
+    import msgpack
+
+    notes, position = elf.sections(image).get(".note", b""), 0
+    while position + _NOTE.size <= len(notes):
+        name_size, size, kind = _NOTE.unpack_from(notes, position)
+        start = position + _NOTE.size + name_size + -name_size % 4
+        if kind == _METADATA_NOTE:
+            metadata = msgpack.unpackb(notes[start : start + size], unicode_errors="replace")
+            return {kernel[".name"]: kernel for kernel in metadata["amdhsa.kernels"]}
+        position = start + size + -size % 4
+    return {}
+
+
+def naming_epilogue(request: Request) -> str:
+    """Taking the kernel's address instantiates it, and puts its mangled name in the assembly."""
+    return f'extern "C" {{ __device__ void* gpukernel_kernel = (void*)&{request.name}; }}'
+
+
+def binary_from_assembly(request: Request, image: bytes, assembly: str) -> Binary:
+    """For a unit that ended in `naming_epilogue`."""
+    named = re.search(r"^gpukernel_kernel:\s+\.quad\s+([\w$.]+)", assembly, re.MULTILINE)
+    symbol = named[1] if named else ""
+    return kernel_binary(request, image, symbol, _code_of(symbol, assembly))
+
+
+def kernel_binary(request: Request, image: bytes, symbol: str, assembly: str) -> Binary:
+    facts = kernel_metadata(image).get(symbol)
+    if facts is None:
+        raise not_a_kernel(request)
+    resources = Resources(
+        registers=facts[".vgpr_count"],
+        spills=facts.get(".vgpr_spill_count", 0) * _REGISTER_BYTES,
+        shared_memory=facts[".group_segment_fixed_size"],
+        stack=facts[".private_segment_fixed_size"],
+    )
+    return Binary("hsaco", image, symbol, *read_signature(image), resources, assembly)
+
+
+def not_a_kernel(request: Request) -> CompileError:
+    return CompileError(
+        f"{request.name} in {request.label} is not a __global__ function; "
+        "use device.function for a host launcher"
+    )
+
+
+def _code_of(symbol: str, assembly: str) -> str:
+    """The kernel and the functions that it calls, so that a search says something about this one."""
+    function = re.compile(r"^\s*\.type\s+([\w$.]+),@function\n(.*?)^\.Lfunc_end", re.MULTILINE | re.DOTALL)
+    bodies = {match[1]: match[2] for match in function.finditer(assembly)}
+    reached = [symbol] if symbol in bodies else []
+    for name in reached:
+        called = dict.fromkeys(re.findall(r"([\w$.]+)@(?:rel32|gotpcrel)", bodies[name]))
+        reached += [each for each in called if each in bodies and each not in reached]
+    return "".join(re.split(r"\t\.section\s+\.rodata", bodies[name])[0] for name in reached)
