@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
 from gpukernel.configs import tables
 from gpukernel.configs.record import TILE, WARP_TILE, WAVES, Values
@@ -30,19 +29,21 @@ _BROKEN_RULES = (1, 1, 1, 2, 3, 6)
 def break_rules(pick: Pick, space: Space, values: Values, fields: Collection[str]) -> Values:
     """A copy of the valid `values` in which some of `fields` are wrong, but not the operation."""
     family = space.family(values)
-    tiles = family.tiles(values)
+    tiles, tile = family.tiles(values), tile_of(values)
     axes = [axis for axis, name in enumerate(TILE) if name in fields]
-    breakers: list[Callable[[], Values]] = [
-        functools.partial(breaker, pick, tiles, tile_of(values), axes)
-        for breaker in (_indivisible, _too_large, _not_positive)
+    # For each rule, the changes that break it.
+    rules = [
+        [{TILE[axis]: size} for axis in axes for size in wrong_sizes(tiles, tile, axis)]
+        for wrong_sizes in (_indivisible, _too_large, _not_positive)
     ]
     for rule in (*space.rules, *family.before_tile, *family.after_tile):
         choice = rule(values)
         if choice.fields[0] in fields and (mistakes := _mistakes(choice, values)):
-            breakers.append(functools.partial(_outside, pick, choice, mistakes, tiles, values))
+            rules.append([choice.named(mistake) for mistake in mistakes])
     broken = dict(values)
-    for _ in range(min(pick(_BROKEN_RULES), len(breakers))):
-        broken.update(breakers.pop(pick(range(len(breakers))))())
+    for _ in range(min(pick(_BROKEN_RULES), len(rules))):
+        mistake = pick(rules.pop(pick(range(len(rules)))))
+        broken |= _following_tile(tiles, values | mistake) | mistake
     return broken
 
 
@@ -57,27 +58,23 @@ def _mistakes(choice: Choice, values: Values) -> list[Option]:
     return [option for option in wrong if option not in choice.allowed]
 
 
-def _outside(pick: Pick, choice: Choice, mistakes: list[Option], tiles: TileSpace, values: Values) -> Values:
-    changed = choice.named(pick(mistakes))
-    covered = covered_by_waves(values | changed)
-    # The tile follows wrong waves where it can, so that this rule alone is broken.
-    refits = covered != tiles.covered and min(covered) > 0
-    if refits and (fitted := nearest_tile(tiles._replace(covered=covered), tile_of(values))):
-        changed.update(zip(TILE, fitted[1], strict=True))
-    return changed
+def _following_tile(tiles: TileSpace, values: Values) -> Values:
+    """The tile that suits wrong waves or a wrong warp tile, so that their rule alone is broken."""
+    covered = covered_by_waves(values)
+    if covered == tiles.covered or min(covered) <= 0:
+        return {}
+    fitted = nearest_tile(tiles._replace(covered=covered), tile_of(values))
+    return dict(zip(TILE, fitted[1], strict=True)) if fitted else {}
 
 
-def _indivisible(pick: Pick, tiles: TileSpace, tile: tables.Triple, axes: list[int]) -> Values:
-    axis = pick(axes)
-    return {TILE[axis]: tile[axis] + pick((1, -1, tiles.sizes(axis).step // 2))}
+def _indivisible(tiles: TileSpace, tile: tables.Triple, axis: int) -> list[int]:
+    return [tile[axis] + offset for offset in (1, -1, tiles.sizes(axis).step // 2)]
 
 
-def _too_large(pick: Pick, tiles: TileSpace, tile: tables.Triple, axes: list[int]) -> Values:
-    axis = pick(axes)
+def _too_large(tiles: TileSpace, tile: tables.Triple, axis: int) -> list[int]:
     sizes = tiles.sizes_with_room(axis, tile)
-    return {TILE[axis]: (sizes[-1] + sizes.step) * pick((1, 2, 1024))}
+    return [(sizes[-1] + sizes.step) * factor for factor in (1, 2, 1024)]
 
 
-def _not_positive(pick: Pick, tiles: TileSpace, tile: tables.Triple, axes: list[int]) -> Values:
-    axis = pick(axes)
-    return {TILE[axis]: pick((0, -tile[axis]))}
+def _not_positive(tiles: TileSpace, tile: tables.Triple, axis: int) -> list[int]:
+    return [0, -tile[axis]]

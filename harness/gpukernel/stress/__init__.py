@@ -1,0 +1,1 @@
+"""What `gpukernel stress` does: test the promises of `gpukernel.configs` on random configs."""
