@@ -40,6 +40,7 @@ class Device:
         self.info = driver.info
         self.backend = driver.info.backend
         self.launches = 0  # of the user's kernels and host functions
+        self.faulted = False  # whether `synchronize` or `lost` has told a caller of a fault
         # Each empties a pool of memory that is not in use.
         self.pools: list[Callable[[], None]] = []
         # Given the bytes that could not be had; returns whether to try again.
@@ -189,7 +190,11 @@ class Device:
 
     def synchronize(self) -> None:
         """Wait for all work on the device, other libraries' too. A kernel's fault is raised here."""
-        self.driver.synchronize()
+        try:
+            self.driver.synchronize()
+        except DeviceFault:
+            self.faulted = True
+            raise
 
     def allocate(self, nbytes: int, *, guarded: bool = False, internal: bool = False) -> Allocation:
         """Raw memory. Guarded memory is rounded up to whole pages; `internal` memory is never a leak."""

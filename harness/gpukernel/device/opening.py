@@ -13,7 +13,7 @@ from gpukernel.device.backend import DeviceInfo
 from gpukernel.device.device import Device
 
 GPU_BACKENDS = ("cuda", "hip")  # in the order that `auto` tries them
-_DEFAULT_IMITATION = "sm_80"
+DEFAULT_IMITATION = "sm_80"
 _devices: dict[tuple[str, int, str | None], Device] = {}
 _lock = threading.RLock()
 
@@ -36,7 +36,7 @@ def open_device(backend: str = "auto", *, index: int = 0, arch: str | None = Non
     if backend == "cpu":
         if index:
             raise NoDevice(f"there is no GPU {index}, and the emulator has only index 0")
-        return _opened("cpu", 0, archs.resolve(arch or current.arch or _DEFAULT_IMITATION).name)
+        return _opened("cpu", 0, archs.resolve(arch or current.arch or DEFAULT_IMITATION).name)
     device = _opened(backend, index, None)
     if arch and archs.base_name(arch) != device.arch:
         raise DeviceError(

@@ -1,0 +1,131 @@
+"""What we know of each test, as plain values that travel on its reports as `report.gpukernel`.
+
+Tests run in other processes than the one that reports them, so nothing else may carry a result.
+
+    mode      "hardware", "emulated" or "compile-only"; absent if the test got no device
+    device, arch, backend, seed
+    problem   the repr of the last problem that it checked
+    finding   on a failed report: `cause` (the same for failures of one kind), `message` and further facts
+    compiled  on the skipped report of a test that was only compiled
+    builds    how many kernels came from the "compiler", the "cache" and an "archive", in this phase
+    remarks   lines for the summary, from this phase
+    leaked    on the teardown report: bytes of device memory
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from gpukernel.core.errors import DeviceFault, GpuKernelError, KernelCheckError
+from pytest_gpukernel import options, trail
+
+if TYPE_CHECKING:
+    from gpukernel.device.backend import DeviceInfo
+
+Record = dict[str, Any]
+SEED = pytest.StashKey[int]()
+IS_RUNNER = pytest.StashKey[bool]()  # set in the process that isolation starts
+_RECORD = pytest.StashKey[Record]()
+
+
+def of(item: pytest.Item) -> Record:
+    """The test's record, to read or to add plain values to."""
+    return item.stash.setdefault(_RECORD, {})
+
+
+def on(report: object) -> Record:
+    """The record that a report carries, which is empty for a test that does not use us."""
+    return getattr(report, "gpukernel", {})
+
+
+def status(report: pytest.TestReport) -> str:
+    """The report's outcome, or `compiled`."""
+    return "compiled" if report.skipped and on(report).get("compiled") else report.outcome
+
+
+def is_reporter(config: pytest.Config) -> bool:
+    """Whether this is the one process that sees every report, and so the one to write files."""
+    return not hasattr(config, "workerinput") and IS_RUNNER not in config.stash
+
+
+def seed(config: pytest.Config) -> int:
+    """The one seed of the run."""
+    if SEED not in config.stash:
+        given = options.from_controller(config).get("seed", options.value(config, "seed"))
+        config.stash[SEED] = int.from_bytes(os.urandom(4), "big") >> 1 if given is None else given
+    return config.stash[SEED]
+
+
+def note_device(item: pytest.Item, info: DeviceInfo) -> None:
+    of(item).update(mode=info.mode, device=info.name, arch=info.arch.name, backend=info.backend)
+
+
+def finding(error: BaseException, launch: str) -> Record:
+    """The facts of a failure. `launch` is the last one before it."""
+    message = str(error).strip() or type(error).__name__
+    facts = _plain(getattr(error, "facts", vars(error))) if isinstance(error, GpuKernelError) else {}
+    if isinstance(error, KernelCheckError) and not facts.get("cause"):
+        facts["cause"] = f"the {error.check} check failed"
+    if not facts.get("cause"):
+        # A compiler's first line only says that it failed. Addresses and threads differ from case to case.
+        lines = message.splitlines()
+        line = next((line for line in lines if ": error" in line), lines[0])
+        if isinstance(error, DeviceFault):
+            line = re.sub(r"\b0x[0-9a-f]+|\([\d, ]+\)", "...", line)
+        facts["cause"] = f"{type(error).__name__}: {line.strip()[:200]}"
+    return {**facts, "kernel": kernel_of(launch), "message": message}
+
+
+def kernel_of(launch: str) -> str:
+    return re.split(r", (?:grid=|a host function)", launch)[0]
+
+
+def context(item: pytest.Item, record: Record, notes: trail.Trail) -> str:
+    """The lines under a failure: what ran where, and the command that repeats it."""
+    lines = {
+        "last launch": notes["launch"],
+        "problem": notes["problem"],
+        "example": notes["example"],
+        "device": describe_device(record) if "mode" in record else "",
+        "seed": str(seed(item.config)),
+        "repeat": _command(item, record),
+    }
+    return "\n".join(f"{name + ':':<13}{text}" for name, text in lines.items() if text)
+
+
+def describe_device(record: Record) -> str:
+    return {
+        "hardware": "{device} ({arch}, {backend})",
+        "emulated": "the CPU emulator, imitating {arch}",
+        "compile-only": "{arch}, compiled only",
+    }[record["mode"]].format_map(record)
+
+
+def _command(item: pytest.Item, record: Record) -> str:
+    config = item.config
+    words = ["pytest", config.cwd_relative_nodeid(item.nodeid), f"--gpukernel-seed={seed(config)}"]
+    if record.get("mode") == "compile-only":
+        words.append("--gpukernel-compile-only")
+    elif "backend" in record:
+        words.append(f"--gpukernel-backend={record['backend']}")
+    if archs := options.value(config, "arch"):
+        words.append(f"--gpukernel-arch={','.join(archs)}")  # all of them, as they are in the test's id
+    if tool := options.value(config, "sanitizer"):
+        words.append(f"--gpukernel-sanitizer={tool}")
+    return shlex.join(words)
+
+
+def _plain(value: Any) -> Any:
+    """xdist ends the whole run on a value that is not of a built-in type."""
+    if isinstance(value, dict):
+        return {str(key): _plain(each) for key, each in value.items() if not str(key).startswith("_")}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return _plain(value.tolist()) if hasattr(value, "tolist") else repr(value)
