@@ -1,27 +1,77 @@
-"""AMD's toolchain."""
+"""AMD's toolchain: hiprtc where it can, hipcc for the rest, and a stock clang where ROCm cannot help."""
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import re
 from pathlib import Path
 
-from gpukernel.compiler.amd import clang, install
+from gpukernel.compiler.amd import clang, hipcc, hiprtc, install
+from gpukernel.compiler.programs import file_identity
 from gpukernel.compiler.records import Binary, Request, Tool
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError
 
+_NVIDIA_ONLY = re.compile(
+    r"in asm|invalid instruction|nvcuda|'(mma\.h|cublas\w*\.h|cuda[\w/.]*|cub/.*|cutlass/.*)' file not found"
+)
+
 
 def identity() -> str:
-    paths = sorted(p for p in Path(__file__).parent.rglob("*") if p.is_file() and p.suffix != ".pyc")
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
+    stand_in = install.clang()
+    programs = [install.hiprtc(), install.hipcc(), stand_in.compiler[0] if stand_in else None]
+    return repr(([file_identity(path) for path in programs if path], _own_files()))
 
 
 def compile_request(request: Request, arch: Arch) -> Binary:
-    found = install.clang()
-    if not found:
-        raise CompileError(f"no AMD compiler was found: {install.GET_CLANG}")
-    return (clang.compile_kernel if request.kind == "kernel" else clang.compile_device_side)(found, request, arch)
+    try:
+        return _first_that_builds(request, arch)
+    except CompileError as error:
+        hint = (
+            "\nThis looks like code for NVIDIA alone: guard it with #ifdef __CUDA_ARCH__, "
+            'or mark its test gpu_arch("sm_*").'
+        )
+        raise CompileError(f"{error}{hint if _NVIDIA_ONLY.search(str(error)) else ''}") from None
 
 
 def tools() -> list[Tool]:
-    return [Tool("clang", bool(install.clang()), install.GET_CLANG)]
+    stand_in, library, program = install.clang(), install.hiprtc(), install.hipcc()
+    where = stand_in and f"{install.clang_version(*stand_in.compiler)} at {stand_in.compiler[0]}"
+    return [
+        Tool("clang for AMD", bool(stand_in), where or install.GET_CLANG),
+        Tool("hiprtc", bool(library), str(library.resolve()) if library else install.GET_ROCM),
+        Tool("hipcc", bool(program), str(program or install.GET_ROCM)),
+    ]
+
+
+def _first_that_builds(request: Request, arch: Arch) -> Binary:
+    is_kernel = request.kind == "kernel"
+    failure = CompileError(f"no compiler for {arch} was found: {install.GET_CLANG}, or {install.GET_ROCM}")
+    if is_kernel and (library := install.hiprtc()):
+        try:
+            return hiprtc.compile_kernel(library, request, arch)
+        except CompileError as error:
+            # Only the others can tell whether the source is wrong, or needs the host's headers.
+            failure = CompileError(
+                f"{error}\nHost code, and targets that hiprtc does not know, need clang: {install.GET_CLANG}"
+            )
+    if program := install.hipcc():
+        try:
+            return (hipcc.compile_kernel if is_kernel else hipcc.compile_function)(program, request, arch)
+        except CompileError as error:
+            # What the user's own compiler refuses must not pass on the strength of our headers.
+            if not hipcc.lacks_target(str(error)):
+                raise
+            failure = error
+    if stand_in := install.clang():
+        return (clang.compile_kernel if is_kernel else clang.compile_device_side)(stand_in, request, arch)
+    raise failure
+
+
+@functools.cache
+def _own_files() -> str:
+    """A digest of this package, whose flags and headers shape every binary."""
+    folder = Path(__file__).parent
+    paths = sorted([*folder.glob("*.py"), *(path for path in folder.glob("include/**/*") if path.is_file())])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

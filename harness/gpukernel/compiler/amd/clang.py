@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpukernel.compiler.amd import options, output
 from gpukernel.compiler.amd.install import Clang
-from gpukernel.compiler.entry import read_signature, translation_unit
+from gpukernel.compiler.entry import read_signature
 from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request
 from gpukernel.core.arch import Arch
@@ -18,12 +18,14 @@ _CODE_OBJECT_VERSION = "-mcode-object-version=5"  # our headers read its hidden 
 _DEVICE_ONLY = ("-x", "hip", "--cuda-device-only", "-nogpulib", "-nogpuinc", _CODE_OBJECT_VERSION)
 _LANGUAGE = ("-fdeclspec", "-mprintf-kind=buffered", "-D__HIP_PLATFORM_AMD__", "-Wno-undefined-internal")
 # What a missing standard header leads to.
-_UNDECLARED = re.compile(r"error: .*(undeclared|unknown type|no (member|template|type) named|no matching|reference to)")
+_UNDECLARED = re.compile(
+    r"error: .*(undeclared|unknown type|no (member|template|type) named|no matching|reference to)"
+)
 
 
 def compile_kernel(clang: Clang, request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
-        unit = _write_unit(request, output.naming_epilogue(request), scratch)
+        unit = output.write_unit(request, output.naming_epilogue(request), scratch)
         assembly = _compile(clang, request, arch, unit)
         image = _link(clang, request, arch, assembly)
         return output.binary_from_assembly(request, image, assembly.read_text(errors="replace"))
@@ -32,18 +34,14 @@ def compile_kernel(clang: Clang, request: Request, arch: Arch) -> Binary:
 def compile_device_side(clang: Clang, request: Request, arch: Arch) -> Binary:
     """Check a host function, and build the kernels that it launches. The result cannot be called."""
     with scratch_folder() as scratch:
-        unit = _write_unit(request, f"void* gpukernel_function() {{ return (void*)&{request.name}; }}", scratch)
+        unit = output.write_unit(
+            request, f"void* gpukernel_function() {{ return (void*)&{request.name}; }}", scratch
+        )
         for other in link_inputs(request, scratch):
             if other.endswith(".cu"):
                 _compile(clang, request, arch, Path(other))
         image = _link(clang, request, arch, _compile(clang, request, arch, unit))
     return Binary("hsaco", image, "", *read_signature(image))
-
-
-def _write_unit(request: Request, epilogue: str, scratch: Path) -> Path:
-    unit = scratch / "unit.hip"
-    unit.write_text(translation_unit(request, on_host=False, epilogue=epilogue), encoding="utf-8")
-    return unit
 
 
 def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:
@@ -67,10 +65,7 @@ def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:
     except CompileError as error:
         if not _UNDECLARED.search(str(error)):
             raise
-        try:
-            run_compiler(request, "clang", [*command, "-DGPUKERNEL_HOST_HEADERS"], unit.parent)
-        except CompileError as final:
-            raise final from None
+        run_compiler(request, "clang", [*command, "-DGPUKERNEL_HOST_HEADERS"], unit.parent)
     return assembly
 
 

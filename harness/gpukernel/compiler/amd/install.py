@@ -44,7 +44,9 @@ def hipcc() -> Path | None:
 def hiprtc() -> Path | None:
     """The library."""
     patterns = ("lib/libhiprtc.so*", "lib64/libhiprtc.so*", "lib/*-linux-gnu/libhiprtc.so*")
-    return next((path for root in rocm_roots() for each in patterns for path in sorted(root.glob(each))), None)
+    return next(
+        (path for root in rocm_roots() for each in patterns for path in sorted(root.glob(each))), None
+    )
 
 
 def clang() -> Clang | None:

@@ -1,12 +1,13 @@
-"""Reads what the AMD compilers produce: code objects, their metadata and their assembly."""
+"""What the AMD compilers are given and what they produce: code objects, metadata and assembly."""
 
 from __future__ import annotations
 
 import re
 import struct
+from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.entry import read_signature
+from gpukernel.compiler.entry import read_signature, translation_unit
 from gpukernel.compiler.records import Binary, Request, Resources
 from gpukernel.core import elf
 from gpukernel.core.errors import CompileError
@@ -31,6 +32,12 @@ def kernel_metadata(image: bytes) -> dict[str, dict[str, Any]]:
     return {}
 
 
+def write_unit(request: Request, epilogue: str, scratch: Path, *, on_host: bool = False) -> Path:
+    unit = scratch / "unit.hip"
+    unit.write_text(translation_unit(request, on_host=on_host, epilogue=epilogue), encoding="utf-8")
+    return unit
+
+
 def naming_epilogue(request: Request) -> str:
     """Taking the kernel's address instantiates it, and puts its mangled name in the assembly."""
     return f'extern "C" {{ __device__ void* gpukernel_kernel = (void*)&{request.name}; }}'
@@ -46,7 +53,10 @@ def binary_from_assembly(request: Request, image: bytes, assembly: str) -> Binar
 def kernel_binary(request: Request, image: bytes, symbol: str, assembly: str) -> Binary:
     facts = kernel_metadata(image).get(symbol)
     if facts is None:
-        raise not_a_kernel(request)
+        raise CompileError(
+            f"{request.name} in {request.label} is not a __global__ function; "
+            "use device.function for a host launcher"
+        )
     resources = Resources(
         registers=facts[".vgpr_count"],
         spills=facts.get(".vgpr_spill_count", 0) * _REGISTER_BYTES,
@@ -54,13 +64,6 @@ def kernel_binary(request: Request, image: bytes, symbol: str, assembly: str) ->
         stack=facts[".private_segment_fixed_size"],
     )
     return Binary("hsaco", image, symbol, *read_signature(image), resources, assembly)
-
-
-def not_a_kernel(request: Request) -> CompileError:
-    return CompileError(
-        f"{request.name} in {request.label} is not a __global__ function; "
-        "use device.function for a host launcher"
-    )
 
 
 def _code_of(symbol: str, assembly: str) -> str:

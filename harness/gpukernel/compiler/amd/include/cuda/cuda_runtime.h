@@ -106,3 +106,17 @@ template <class Kernel> hipError_t cudaFuncGetAttributes(hipFuncAttributes* attr
 }
 enum { cudaSharedmemCarveoutDefault = -1, cudaSharedmemCarveoutMaxL1 = 0, cudaSharedmemCarveoutMaxShared = 100 };
 #endif
+
+// ROCm's own forms of these are missing before release 7, and refuse CUDA's 32-bit masks.
+#if defined(GPUKERNEL_CUDA_SOURCE) && !defined(GPUKERNEL_LANES)
+#define __shfl_sync(mask, ...) __shfl(__VA_ARGS__)
+#define __shfl_up_sync(mask, ...) __shfl_up(__VA_ARGS__)
+#define __shfl_down_sync(mask, ...) __shfl_down(__VA_ARGS__)
+#define __shfl_xor_sync(mask, ...) __shfl_xor(__VA_ARGS__)
+#define __ballot_sync(mask, ...) (__ballot(__VA_ARGS__) & (mask))
+#define __any_sync(mask, ...) int(__ballot_sync(mask, __VA_ARGS__) != 0)
+#define __all_sync(mask, ...) int(__ballot_sync(mask, !(__VA_ARGS__)) == 0)
+#define __syncwarp(...)                                                                    \
+  (__builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront"), __builtin_amdgcn_wave_barrier(), \
+   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront"))
+#endif

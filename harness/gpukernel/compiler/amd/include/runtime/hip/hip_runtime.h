@@ -1,6 +1,21 @@
 // HIP's kernel language for a clang that has no ROCm beside it: no vendor header, no device library.
-// hiprtc has all of this built in, and takes only the bfloat16 and fp8 headers from this folder.
+// hiprtc has most of it built in, and takes only what it lacks from this folder.
 #pragma once
+
+#define hipThreadIdx_x threadIdx.x
+#define hipThreadIdx_y threadIdx.y
+#define hipThreadIdx_z threadIdx.z
+#define hipBlockIdx_x blockIdx.x
+#define hipBlockIdx_y blockIdx.y
+#define hipBlockIdx_z blockIdx.z
+#define hipBlockDim_x blockDim.x
+#define hipBlockDim_y blockDim.y
+#define hipBlockDim_z blockDim.z
+#define hipGridDim_x gridDim.x
+#define hipGridDim_y gridDim.y
+#define hipGridDim_z gridDim.z
+#define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
+
 #ifndef __HIPCC_RTC__
 
 #include "light/language.h"

@@ -1,0 +1,60 @@
+"""Compiles source that has host code or host headers, with ROCm's hipcc."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from gpukernel.compiler.amd import options, output
+from gpukernel.compiler.entry import read_signature
+from gpukernel.compiler.fingerprint import fingerprint
+from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.records import Binary, Request
+from gpukernel.core.arch import Arch
+
+# Including the header of one of these is taken as the wish to link it.
+_LIBRARIES = ("hipblas", "hipblaslt", "hiprand", "hipsparse", "rocblas")
+# Each library keeps its own symbols and statics, also beside an older build of the same source.
+_SHARED_LIBRARY = ("-shared", "-fPIC", "-Wl,-Bsymbolic")
+_UNKNOWN_TARGET = re.compile(
+    r"invalid target ID|unsupported HIP gpu architecture|ROCm device library for gfx"
+)
+
+
+def lacks_target(log: str) -> bool:
+    return bool(_UNKNOWN_TARGET.search(log))
+
+
+def compile_kernel(program: Path, request: Request, arch: Arch) -> Binary:
+    with scratch_folder() as scratch:
+        unit = output.write_unit(request, output.naming_epilogue(request), scratch)
+        device_only = ["--cuda-device-only", "--no-gpu-bundle-output", "-save-temps=obj", "-c"]
+        image = scratch / "unit.hsaco"
+        command = [*_command(program, request, arch), *device_only, "-o", str(image), str(unit)]
+        run_compiler(request, "hipcc", command, scratch)
+        assembly = next(scratch.glob("*amdgcn*.s")).read_text(errors="replace")
+        return output.binary_from_assembly(request, image.read_bytes(), assembly)
+
+
+def compile_function(program: Path, request: Request, arch: Arch) -> Binary:
+    headers = {Path(name).stem for name in fingerprint(request).outside}
+    libraries = [*options.link_options(request), *(f"-l{name}" for name in _LIBRARIES if name in headers)]
+    folder = program.resolve().parents[1] / "lib"
+    with scratch_folder() as scratch:
+        unit = output.write_unit(request, "GPUKERNEL_LAST_ERROR(hip)", scratch, on_host=True)
+        library = scratch / "unit.so"
+        inputs = [
+            str(unit),
+            *link_inputs(request, scratch),
+            f"-L{folder}",
+            f"-Wl,-rpath,{folder}",
+            *libraries,
+        ]
+        command = [*_command(program, request, arch), *_SHARED_LIBRARY, "-o", str(library), *inputs]
+        run_compiler(request, "hipcc", command, scratch)
+        image = library.read_bytes()
+    return Binary("host", image, "", *read_signature(image))
+
+
+def _command(program: Path, request: Request, arch: Arch) -> list[str]:
+    return [str(program), *options.common_options(request, arch), *options.first_header(request)]

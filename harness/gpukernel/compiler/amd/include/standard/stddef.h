@@ -1,0 +1,1 @@
+// hiprtc has size_t and ptrdiff_t built in.
