@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from gpukernel import Unsupported
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -11,3 +13,14 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the third-party samples in ../shared/data are absent")
     return SHARED_DATA
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_call():
+    """Users get a skip where the emulator cannot build sound source. Here that is a fault of ours."""
+    try:
+        return (yield)
+    except Unsupported as error:
+        if "but not for the emulator" in str(error):
+            raise AssertionError(str(error)) from None
+        raise

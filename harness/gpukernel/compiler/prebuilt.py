@@ -112,7 +112,7 @@ def _cubin_places(image: bytes) -> dict[str, list[tuple[int, int]]]:
 
 
 def _hsaco_places(image: bytes) -> dict[str, list[tuple[int, int]]]:
-    from gpukernel.compiler.amd.metadata import kernels_of
+    from gpukernel.compiler.amd.output import kernel_metadata
 
     return {
         kernel[".name"]: [
@@ -120,5 +120,5 @@ def _hsaco_places(image: bytes) -> dict[str, list[tuple[int, int]]]:
             for each in kernel.get(".args", ())
             if not each[".value_kind"].startswith("hidden")
         ]
-        for kernel in kernels_of(image)
+        for kernel in kernel_metadata(image).values()
     }

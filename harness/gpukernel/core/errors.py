@@ -74,8 +74,23 @@ class CompiledOnly(BaseException):
 
 
 class KernelCheckError(GpuKernelError, AssertionError):
-    """A kernel is wrong. `check` names the check that caught it."""
+    """A kernel is wrong. `check` names the check that caught it.
 
-    def __init__(self, message: str, *, check: str) -> None:
+    `cause` is the likely cause in a few words, or None where the evidence shows none. `smallest` is the
+    smallest problem found to fail too, and `error_map` the lines that show where the result is wrong.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        check: str,
+        cause: str | None = None,
+        smallest: Any = None,
+        error_map: tuple[str, ...] = (),
+    ) -> None:
         super().__init__(message)
         self.check = check
+        self.cause = cause
+        self.smallest = smallest
+        self.error_map = error_map

@@ -28,6 +28,9 @@ class Gemm:
     `layout` gives the storage order, `r` or `c`, of A, B and C. Leading dimensions are in elements.
     Dtypes, `layout` and the leading dimensions read back filled in and in one spelling.
     `workspace` is in bytes. Equality ignores `name`.
+
+    Three switches make a check harder: `misaligned` moves each operand one element off its alignment,
+    `stream` has the inputs arrive late on a stream of their own, and `nonfinite` puts NaN and infinity in them.
     """
 
     m: int
@@ -48,6 +51,10 @@ class Gemm:
     scales: str | None = None
     workspace: int = 0
     name: str | None = field(default=None, compare=False)
+    misaligned: bool = False
+    stream: bool = False
+    nonfinite: bool = False
+    _limits: Any = field(default=None, compare=False)  # what `gemm_cases` was told, for shrinking
 
     def __post_init__(self) -> None:
         for size, least in (("m", 0), ("n", 0), ("k", 0), ("batch", 1), ("workspace", 0)):
@@ -62,9 +69,10 @@ class Gemm:
             self._set(name, least if given is None else _whole_number(name, given, least, why))
         for name in ("alpha", "beta"):
             self._set(name, self._factor(name))
-        if self.bias not in (True, False):
-            raise TypeError(f"bias must be True or False, not {self.bias!r}")
-        self._set("bias", bool(self.bias))
+        for name in ("bias", "misaligned", "stream", "nonfinite"):
+            if getattr(self, name) not in (True, False):
+                raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
+            self._set(name, bool(getattr(self, name)))
         if self.scales not in (None, *SCALE_KINDS):
             raise ValueError(f"scales must be None or one of {', '.join(SCALE_KINDS)}, not {self.scales!r}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import sys
 from collections.abc import Callable
 
@@ -26,14 +27,14 @@ class _SymbolInfo(ctypes.Structure):
     )
 
 
-def load_library(image: bytes) -> ctypes.CDLL:
+def load_library(image: bytes, *, shared_symbols: bool = False) -> ctypes.CDLL:
     """Load a copy of its own, so that nothing that happens to the cache can touch it."""
     with scratch_folder() as scratch:
         # The loader knows libraries by path, and the folder's random name keeps this one apart.
         path = scratch / "kernel.so"
         path.write_bytes(image)
         try:
-            return ctypes.CDLL(str(path))
+            return ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL if shared_symbols else ctypes.RTLD_LOCAL)
         except OSError as error:
             reason = str(error).removeprefix(f"{path}: ")
     hint = "set TMPDIR to a folder where programs may run"
@@ -42,8 +43,15 @@ def load_library(image: bytes) -> ctypes.CDLL:
     raise CompileError(f"the compiled code could not be loaded ({reason}); {hint}")
 
 
-def host_call(binary: Binary, family: str, check: Callable[[str], None] | None = None) -> HostCall:
+def host_call(
+    binary: Binary,
+    family: str,
+    check: Callable[[str], None] | None = None,
+    through: Callable[..., None] | None = None,
+) -> HostCall:
     """What calls the binary's entry. An error that the runtime then holds goes to `check`, or is raised.
+
+    `through` makes the call instead, given the trampoline and its three arguments.
 
     Each entry is built into a library of its own. Where the first of the same source has the
     function too, that copy is called, so that an `init` and a `run` see the same globals.
@@ -58,11 +66,14 @@ def host_call(binary: Binary, family: str, check: Callable[[str], None] | None =
     trampoline, last_error = own.gpukernel_call, home.gpukernel_last_error
     trampoline.argtypes, trampoline.restype = [ctypes.c_void_p] * 3, None
     last_error.restype = ctypes.c_char_p
+    invoke = functools.partial(through, trampoline) if through else trampoline
 
     def call(arguments: Arguments, result: int) -> None:
         sys.stdout.flush()  # so that Python's output and the function's stay in order
-        trampoline(target, arguments.pointers, result)
-        _libc.fflush(None)
+        try:
+            invoke(target, arguments.pointers, result)
+        finally:
+            _libc.fflush(None)
         if error := last_error():
             if check:
                 check(error.decode())

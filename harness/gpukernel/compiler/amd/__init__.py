@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 import re
 from pathlib import Path
 
+from gpukernel.compiler import headers
 from gpukernel.compiler.amd import clang, hipcc, hiprtc, install
 from gpukernel.compiler.programs import file_identity
 from gpukernel.compiler.records import Binary, Request, Tool
@@ -21,7 +20,12 @@ _NVIDIA_ONLY = re.compile(
 def identity() -> str:
     stand_in = install.clang()
     programs = [install.hiprtc(), install.hipcc(), stand_in.compiler[0] if stand_in else None]
-    return repr(([file_identity(path) for path in programs if path], _own_files()))
+    return repr(
+        (
+            [file_identity(path) for path in programs if path],
+            headers.digest_of(Path(__file__).parent, headers.INCLUDE),
+        )
+    )
 
 
 def compile_request(request: Request, arch: Arch) -> Binary:
@@ -67,11 +71,3 @@ def _first_that_builds(request: Request, arch: Arch) -> Binary:
     if stand_in := install.clang():
         return (clang.compile_kernel if is_kernel else clang.compile_device_side)(stand_in, request, arch)
     raise failure
-
-
-@functools.cache
-def _own_files() -> str:
-    """A digest of this package, whose flags and headers shape every binary."""
-    folder = Path(__file__).parent
-    paths = sorted([*folder.glob("*.py"), *(path for path in folder.glob("include/**/*") if path.is_file())])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

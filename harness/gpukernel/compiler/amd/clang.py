@@ -6,6 +6,7 @@ import platform
 import re
 from pathlib import Path
 
+from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
 from gpukernel.compiler.amd.install import Clang
 from gpukernel.compiler.entry import read_signature
@@ -53,10 +54,10 @@ def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:
         *_DEVICE_ONLY,
         *_LANGUAGE,
         f"-DGPUKERNEL_LANES={64 if '-mwavefrontsize64' in request.flags else arch.lanes}",
-        f"-isystem{options.RUNTIME_HEADERS}",
+        f"-isystem{headers.RUNTIME_HEADERS}",
         *_builtin_headers(clang),
         f"-idirafter{options.STANDARD_HEADERS}",
-        *options.first_header(request),
+        *headers.first_header(request),
         *options.common_options(request, arch),
         *("-S", "-o", str(assembly), str(unit)),
     ]

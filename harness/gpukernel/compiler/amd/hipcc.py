@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
 from gpukernel.compiler.entry import read_signature
 from gpukernel.compiler.fingerprint import fingerprint
@@ -57,4 +58,4 @@ def compile_function(program: Path, request: Request, arch: Arch) -> Binary:
 
 
 def _command(program: Path, request: Request, arch: Arch) -> list[str]:
-    return [str(program), *options.common_options(request, arch), *options.first_header(request)]
+    return [str(program), *options.common_options(request, arch), *headers.first_header(request)]

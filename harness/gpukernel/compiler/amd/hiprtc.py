@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
 from gpukernel.compiler.programs import run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request
@@ -16,11 +17,11 @@ _CHILD = Path(__file__).with_name("hiprtc_child.py")
 def compile_kernel(library: Path, request: Request, arch: Arch) -> Binary:
     # The C library's headers clash with hiprtc's built-in one, so ours come first.
     # Packages of the runtime alone have no HIP headers; ours then supply bfloat16 and fp8.
-    folders = (options.STANDARD_HEADERS, library.parents[1] / "include", options.RUNTIME_HEADERS)
+    folders = (options.STANDARD_HEADERS, library.parents[1] / "include", headers.RUNTIME_HEADERS)
     arguments = [
         *options.common_options(request, arch),
         *(f"-isystem{folder}" for folder in folders),
-        *options.first_header(request),
+        *headers.first_header(request),
         *("-include", "stdint.h", "-include", "assert.h", "-include", "math.h"),
     ]
     with scratch_folder() as scratch:

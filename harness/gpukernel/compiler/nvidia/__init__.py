@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-import hashlib
 from pathlib import Path
 
+from gpukernel.compiler.headers import digest_of
 from gpukernel.compiler.nvidia import install, nvcc, nvrtc
 from gpukernel.compiler.programs import file_identity
 from gpukernel.compiler.records import Binary, Request, Tool
@@ -16,7 +15,7 @@ from gpukernel.core.errors import CompileError
 def identity() -> str:
     programs = [install.nvcc(), install.host_compiler(), *(f / "cuda_fp16.h" for f in install.include_dirs())]
     found = [file_identity(path) for path in programs if path and path.exists()]
-    return repr((nvrtc.identity(), found, _own_files()))
+    return repr((nvrtc.identity(), found, digest_of(Path(__file__).parent)))
 
 
 def compile_request(request: Request, arch: Arch) -> Binary:
@@ -43,11 +42,3 @@ def tools() -> list[Tool]:
         Tool("CUDA headers", bool(headers), str(headers[0]) if headers else install.GET_NVRTC),
         Tool("nvcc", bool(path), f"{nvcc.version(path)} at {path}" if path else install.GET_NVCC),
     ]
-
-
-@functools.cache
-def _own_files() -> str:
-    """A digest of this package, whose flags and stand-in headers shape every binary."""
-    folder = Path(__file__).parent
-    paths = sorted([*folder.glob("*.py"), *nvrtc.STAND_INS.iterdir()])
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

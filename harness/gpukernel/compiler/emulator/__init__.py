@@ -1,0 +1,99 @@
+"""The emulator's toolchain: CUDA or HIP source becomes a library for this CPU."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from pathlib import Path
+
+from gpukernel.compiler import headers
+from gpukernel.compiler.emulator import host
+from gpukernel.compiler.emulator.rewriting import UNSUPPORTED, rewrite
+from gpukernel.compiler.entry import read_signature, translation_unit
+from gpukernel.compiler.programs import file_identity, link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.records import Binary, Request, Tool
+from gpukernel.core.arch import Arch
+from gpukernel.core.errors import CompileError, Unsupported
+
+_EPILOGUE = """
+GPUKERNEL_LAST_ERROR(hip)
+extern "C" { GK_EXPORT const void* gpukernel_module = &gpukernel::emulator::module; }
+"""
+# A kernel's library keeps only what the kernel reaches, so that other kernels' assembly does not count.
+_ONLY_THE_ENTRY = ("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
+_INLINE_ASSEMBLY = re.compile(re.escape(UNSUPPORTED).encode() + rb"inline [^\0]*")
+# What a compiler's message names when the source is fine, and uses a part of CUDA or HIP that we lack.
+_LACKING = re.compile(
+    r"fatal error: ((?:cuda|cub|thrust|cooperative_groups|hip|roc\w+|nv\w+)/\S+"
+    r"|(?:cu(?:da|blas|rand|dnn|sparse|fft|Complex)|nv|nccl|hip|roc)\w*\.h\w*): No such file"
+    r"|error: '((?:tex|surf)\w*[123]D\w*|(?:cuda|hip)(?:Graph|Texture|Surface)\w+|CU[a-z]\w+|cu[A-Z]\w+"
+    r"|__builtin_amdgcn_\w+|__nv_\w+|__bf16)' (?:was not declared|does not name)"
+)
+
+
+def identity() -> str:
+    compiler = host.find()
+    return repr(
+        (compiler and file_identity(compiler), headers.digest_of(Path(__file__).parent, headers.INCLUDE))
+    )
+
+
+def tools() -> list[Tool]:
+    compiler = host.find()
+    return [Tool("C++ for the emulator", bool(compiler), str(compiler or host.GET_COMPILER))]
+
+
+def compile_request(request: Request, arch: Arch) -> Binary:
+    host.program()
+    try:
+        image = _library(request, arch)
+    except CompileError as error:
+        raise _explained(error, request, arch) from None
+    if request.kind == "kernel" and (found := _INLINE_ASSEMBLY.search(image)):
+        raise Unsupported(found[0].decode(errors="replace"))
+    return Binary("host", image, request.name, *read_signature(image))
+
+
+def _library(request: Request, arch: Arch) -> bytes:
+    compiler = str(host.program())
+    with scratch_folder() as scratch:
+        unit, library = scratch / "unit.cu", scratch / "unit.so"
+        unit.write_text(translation_unit(request, on_host=True, epilogue=_EPILOGUE), encoding="utf-8")
+        inputs, has_volatile = [], False
+        for name in (str(unit), *link_inputs(request, scratch)):
+            if name.endswith(".cu"):
+                source, name = name, f"{name}.ii"
+                reading = [compiler, "-E", "-x", "c++", *host.preprocessor_options(request, arch)]
+                run_compiler(request, "g++", [*reading, source, "-o", name], scratch)
+                rewritten = rewrite(Path(name).read_text(encoding="utf-8", errors="replace"))
+                Path(name).write_text(rewritten.text, encoding="utf-8")
+                has_volatile |= rewritten.has_volatile
+            inputs.append(name)
+        options = [host.dialect(request), "-O2", *host.LIBRARY, *host.SEMANTICS]
+        options += host.STEP_AT_VOLATILES if has_volatile else ()
+        options += _ONLY_THE_ENTRY if request.kind == "kernel" else ()
+        libraries = [*host.link_options(request), *host.SYSTEM_LIBRARIES]
+        run_compiler(request, "g++", [compiler, *options, *inputs, *libraries, "-o", library], scratch)
+        return library.read_bytes()
+
+
+def _explained(error: CompileError, request: Request, arch: Arch) -> CompileError | Unsupported:
+    """Whether the source is wrong or the emulator falls short. The GPU's own compiler knows best."""
+    if "has no single" in str(error):
+        return error
+    lacking = _LACKING.search(str(error))
+    gap = lacking and f"{UNSUPPORTED}code that uses {lacking[1] or lacking[2]}"
+    vendor = importlib.import_module(f"gpukernel.compiler.{arch.vendor}")
+    if any(tool.found for tool in vendor.tools()):
+        try:
+            vendor.compile_request(request, arch)
+        except CompileError as own:
+            # The source may be the other vendor's, or need a header or an nvcc that this machine lacks.
+            if not re.search(r"cannot open source|No such file|not found|need nvcc|NVIDIA alone", str(own)):
+                return own
+        else:
+            reason = next((line for line in str(error).splitlines() if "error" in line), "").strip()
+            return Unsupported(
+                gap or f"{request.name} compiles for {arch}, but not for the emulator: {reason}"
+            )
+    return Unsupported(gap) if gap else error

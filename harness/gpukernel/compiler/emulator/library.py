@@ -1,0 +1,37 @@
+"""Builds the emulator's runtime, once for each compiler."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+
+from gpukernel.compiler import emulator
+from gpukernel.compiler.cache import Cache
+from gpukernel.compiler.emulator import host
+from gpukernel.compiler.programs import run_compiler, scratch_folder
+from gpukernel.compiler.records import Binary, Parameter, Request
+
+_SOURCES = Path(__file__).with_name("runtime")
+
+
+def runtime_image() -> bytes:
+    cache, key = Cache(), hashlib.sha256(f"runtime {emulator.identity()}".encode()).hexdigest()
+    if binary := cache.get(key):
+        return binary.image
+    with cache.building(key):
+        binary = cache.get(key)
+        if binary is None:
+            binary = Binary("host", _compiled(), "", (), Parameter("void", 0, "void", 1))
+            cache.put(key, binary)
+    return binary.image
+
+
+def _compiled() -> bytes:
+    with scratch_folder() as scratch:
+        unit, library = scratch / "runtime.cpp", scratch / "runtime.so"
+        unit.write_text("".join(f'#include "{path}"\n' for path in sorted(_SOURCES.glob("*.cpp"))))
+        # A shadow stack would object to switching stacks by hand.
+        options = ["-std=gnu++17", "-O2", *host.LIBRARY, "-fvisibility=hidden", "-fcf-protection=none"]
+        command = [host.program(), *options, unit, "-ldl", "-pthread", "-o", library]
+        run_compiler(Request("function", "the emulator's runtime", "", _SOURCES), "g++", command, scratch)
+        return library.read_bytes()

@@ -1,0 +1,90 @@
+// What the Python backend calls. Each function but the first returns a Status.
+#include "runtime.h"
+
+namespace gpukernel::emulator {
+
+// A launch's arguments, copied since it may run later.
+struct PackedCall final : Task {
+    void (*call)(void*, void**, void*);
+    void* kernel;
+    char* values;
+    List<void*> pointers;
+
+    void run() override { call(kernel, pointers.items, nullptr); }
+    ~PackedCall() {
+        free(values);
+        free(pointers.items);
+    }
+};
+
+struct Entry {
+    const Module* module;
+    const char* name;
+    void (*call)(void*, void**, void*);
+    void* kernel;
+};
+
+// Hands over the calling thread's failure, if it has one.
+EXPORT bool gpukernel_take_fault(Fault* taken) {
+    if (fault.kind == Failure::none) return false;
+    *taken = fault;
+    fault = {};
+    return true;
+}
+
+// `sizes` has the grid, the block and the cluster. The list `arguments` starts with the lowest address.
+EXPORT int gpukernel_launch(const Entry* entry, const dim3* sizes, size_t shared, ihipStream_t* stream, char** arguments,
+                            size_t bytes) {
+    auto* body = new PackedCall;
+    body->call = entry->call;
+    body->kernel = entry->kernel;
+    body->values = (char*)aligned_alloc(128, round_up(bytes + 1, 128));
+    if (bytes) memcpy(body->values, arguments[0], bytes);
+    for (char** each = arguments; bytes && *each; ++each) body->pointers.add(body->values + (*each - arguments[0]));
+    return launch({entry->module, entry->name, nullptr, sizes[0], sizes[1], sizes[2], shared, stream, false}, body);
+}
+
+EXPORT int gpukernel_call_launcher(void (*call)(void*, void**, void*), void* function, void** arguments, void* result) {
+    return call_launcher(call, function, arguments, result), SUCCESS;
+}
+
+EXPORT int gpukernel_set_schedule(size_t reverse, size_t shared_poison) {
+    Lock lock;
+    schedule = {bool(reverse), uint32_t(shared_poison)};
+    return SUCCESS;
+}
+
+EXPORT int gpukernel_capacity(size_t* multiprocessors, size_t* total_bytes, size_t* free_bytes) {
+    *multiprocessors = MULTIPROCESSORS;
+    *total_bytes = MEMORY_BYTES;
+    *free_bytes = free_memory();
+    return SUCCESS;
+}
+
+EXPORT int gpukernel_allocate(void** pointer, size_t* bytes, size_t guarded) { return allocate_pages(pointer, bytes, guarded); }
+EXPORT int gpukernel_free(void* pointer) { return release(pointer); }
+
+EXPORT int gpukernel_copy(void* to, size_t to_pitch, void* from, size_t from_pitch, size_t width, size_t rows,
+                          ihipStream_t* stream) {
+    return copy({to, to_pitch, from, from_pitch, width, rows}, stream, false);
+}
+
+EXPORT int gpukernel_fill(void* to, const void* pattern, size_t pattern_bytes, size_t count, ihipStream_t* stream) {
+    return fill(to, pattern, pattern_bytes, count, stream);
+}
+
+EXPORT int gpukernel_create_stream(ihipStream_t** stream) { return *stream = create_stream(false), SUCCESS; }
+EXPORT int gpukernel_create_event(ihipEvent_t** event) { return *event = create_event(), SUCCESS; }
+EXPORT int gpukernel_destroy_stream(ihipStream_t* stream) { return destroy_stream(stream); }
+EXPORT int gpukernel_destroy_event(ihipEvent_t* event) { return destroy_event(event); }
+EXPORT int gpukernel_synchronize_device() { return synchronize_device(); }
+EXPORT int gpukernel_synchronize_stream(ihipStream_t* stream) { return synchronize(stream); }
+EXPORT int gpukernel_synchronize_event(ihipEvent_t* event) { return synchronize_event(event); }
+EXPORT int gpukernel_record_event(ihipEvent_t* event, ihipStream_t* stream) { return record_event(event, stream); }
+EXPORT int gpukernel_wait_event(ihipEvent_t* event, ihipStream_t* stream) { return wait_event(event, stream); }
+
+EXPORT int gpukernel_elapsed(float* milliseconds, ihipEvent_t* start, ihipEvent_t* end) {
+    return elapsed_milliseconds(milliseconds, start, end);
+}
+
+}  // namespace gpukernel::emulator
