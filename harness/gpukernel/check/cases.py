@@ -1,0 +1,233 @@
+"""`gemm_cases`: a few dozen problems, each aimed at a kind of fault."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpukernel.check.guarded import ALIGNMENT
+from gpukernel.core import dtypes
+from gpukernel.core.gemm import SCALE_BLOCK, Gemm, cdiv
+
+Sizes = tuple[int, int, int]
+_USUAL_TILES = ((16, 16, 16), (128, 128, 64))
+_ROW_ALIGNMENT = 16
+_LONG_K = 4096
+# None of the alphas is 1/2, at which ignoring it and counting K twice look the same.
+_FACTORS = ((2, 0), (1, 1), (-1, 2), (3, -1), (-0.5, 0.5))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a kernel supports. Every case keeps this, so that it shrinks to nothing the kernel need not take."""
+
+    tile: Sizes | None
+    multiples: Sizes
+    min_k: int
+    fixed: tuple[tuple[str, Any], ...]  # keywords of every case
+
+    def least(self, axis: int) -> int:
+        return self.fit(axis, self.min_k if axis == 2 else 1)
+
+    def fit(self, axis: int, size: int) -> int:
+        """The nearest size that the kernel takes, upwards."""
+        size = max(size, self.min_k if axis == 2 else 1, 1)
+        return size + -size % self.multiples[axis]
+
+    def case(self, sizes: Sequence[int], *, padding: Sizes = (0, 0, 0), **keywords: Any) -> Gemm:
+        """`padding` is what each leading dimension has to spare, in elements."""
+        keywords = {**keywords, **dict(self.fixed)}
+        workspace = keywords.pop("workspace", 0)
+        problem = Gemm(*sizes, **keywords, _limits=self)
+        spare = zip("abc", padding, strict=True)
+        leading = {f"ld{name}": problem.dense_leading(name) + extra for name, extra in spare if extra}
+        changes: dict[str, Any] = {key: value for key, value in leading.items() if key not in keywords}
+        problem = replace(problem, **changes)
+        return replace(problem, workspace=workspace(problem) if callable(workspace) else workspace)
+
+
+def gemm_cases(
+    *,
+    dtype: object,
+    layout: str,
+    tile: Sequence[int] | None = None,
+    multiple_of: int | Sequence[int] = 1,
+    min_k: int = 1,
+    strides: bool = True,
+    alpha_beta: bool = True,
+    stages: int = 4,
+    huge: bool = False,
+    zero_sizes: bool = False,
+    misaligned: bool = False,
+    stream: bool = False,
+    nonfinite: bool = False,
+    workspace: int | Callable[[Gemm], int] = 0,
+    **keywords: Any,
+) -> list[Gemm]:
+    """The problems that a GEMM kernel should be checked on, small first and the same in every process.
+
+    The arguments say what the kernel supports. `tile` is its (M, N, K) block, `multiple_of` what its sizes
+    must be multiples of, and `stages` the depth of its pipeline. `strides` and `alpha_beta` ask for padded
+    leading dimensions and for factors other than 1 and 0.
+
+    Five switches add cases: `huge` for index overflow and grid limits, `zero_sizes`, `misaligned`, `stream`
+    and `nonfinite`. `workspace` is a number of bytes, or a function of the case that gives it.
+    Other keywords of `Gemm` hold for every case.
+    """
+    fixed = {"dtype": dtype, "layout": layout, "workspace": workspace, **keywords}
+    limits = Limits(
+        None if tile is None else _sizes("tile", tile),
+        _sizes("multiple_of", multiple_of),
+        _count("min_k", min_k, 0),
+        tuple(fixed.items()),
+    )
+    aims = _Aims(limits, _count("stages", stages, 1))
+    wanted = (
+        (True, aims.edges),
+        (True, aims.depths),
+        (True, aims.flush),
+        (strides, aims.padded),
+        (alpha_beta, lambda: aims.factors(strides)),
+        (huge, lambda: aims.huge(strides)),
+        (zero_sizes, lambda: aims.empty(alpha_beta)),
+        (misaligned, lambda: aims.misaligned(strides)),
+        (stream, lambda: aims.switched("stream")),
+        (nonfinite, lambda: aims.switched("nonfinite")),
+    )
+    cases = dict.fromkeys(case for is_wanted, make in wanted if is_wanted for case in make())
+    return sorted(cases, key=lambda case: (case.m * case.n * case.k, case.lda + case.ldb + case.ldc))
+
+
+class _Aims:
+    def __init__(self, limits: Limits, stages: int) -> None:
+        self._limits, self._stages = limits, stages
+        self._tiles = (limits.tile,) if limits.tile else _USUAL_TILES
+        self._tile = self._tiles[0]
+        self._sample = limits.case([limits.least(axis) for axis in range(3)])
+        self._element_sizes = [dtypes.resolve(self._sample.dtype).size] * 2 + [
+            dtypes.resolve(self._sample.out_dtype).size
+        ]
+
+    def _case(self, *sizes: int, **keywords: Any) -> Gemm:
+        return self._limits.case(
+            [self._limits.fit(axis, size) for axis, size in enumerate(sizes)], **keywords
+        )
+
+    def _below(self, axis: int, size: int) -> int:
+        return size - self._limits.multiples[axis]
+
+    def _ragged(self, **keywords: Any) -> Gemm:
+        """More than a tile each way, and no two sizes alike."""
+        m, n, k = self._tile
+        return self._case(m + 3, n + self._limits.multiples[1] + 5, 2 * k + 9, **keywords)
+
+    def edges(self) -> Iterator[Gemm]:
+        yield self._case(1, 1, 1)
+        for m, n, k in self._tiles:
+            yield self._case(m, n, k)
+            yield self._case(1, n + 1, k + 1)
+            yield self._case(m + 1, 1, k + 2)
+            yield self._case(self._below(0, m), self._below(1, n), self._below(2, k))
+            yield self._case(m + 1, self._below(1, 2 * n), k)
+            yield self._case(self._below(0, 2 * m), n + 1, 2 * k)
+        m, n, k = self._tile
+        yield self._ragged()
+        yield self._case(2 * m, 3 * n, 2 * k)
+        yield self._case(3 * m + m // 2, 2 * n + n // 2, k + k // 2)
+        # Schedules that take tiles in groups, or give a block several, go wrong on the last group.
+        yield self._case(9 * m + 1, n + 1, 1)
+        yield self._case(m + 1, 9 * n + 1, 1)
+        if self._sample.scales == "block":
+            yield self._case(m + 1, 2 * SCALE_BLOCK + 1, 3 * SCALE_BLOCK + 1)
+
+    def depths(self) -> Iterator[Gemm]:
+        m, n, k = self._tile
+        start = cdiv(self._limits.least(2), k) - 1
+        for tiles in range(start + 1, start + self._stages + 3):
+            yield self._case(m, n, tiles * k)
+        for tiles in range(start + 1, start + 4):
+            yield self._case(m, n, tiles * k + 1)
+            yield self._case(m, n, self._below(2, (tiles + 1) * k))
+        # Long enough for a weak accumulator to show, and in a number of tiles that no split divides.
+        yield self._case(min(m, 32), min(n, 32), (cdiv(_LONG_K, 30 * k) * 30 + 1) * k + 1)
+
+    def flush(self) -> Iterator[Gemm]:
+        """One size is ragged, and the others make each operand end right at its guard page."""
+        whole = ALIGNMENT // min(self._element_sizes)
+        for axis in range(3):
+            ragged = self._limits.fit(axis, self._tile[axis] + 1)
+            steps = (math.lcm(whole // math.gcd(whole, ragged), each) for each in self._limits.multiples)
+            sizes = [step * cdiv(self._limits.least(other), step) for other, step in enumerate(steps)]
+            yield self._case(*sizes[:axis], ragged, *sizes[axis + 1 :])
+
+    def _padding(self, *units: int) -> Any:
+        return tuple(
+            count * _ROW_ALIGNMENT // size for count, size in zip(units, self._element_sizes, strict=True)
+        )
+
+    def padded(self) -> Iterator[Gemm]:
+        for units in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
+            yield self._ragged(padding=self._padding(*units))
+        m, n, k = self._tile
+        yield self._case(2 * m, 2 * n, 2 * k, padding=self._padding(1, 2, 3))
+
+    def factors(self, strides: bool) -> Iterator[Gemm]:
+        is_float = dtypes.resolve(self._sample.out_dtype).kind == "float"
+        factors = [(alpha, beta) for alpha, beta in _FACTORS if is_float or alpha == int(alpha)]
+        m, n, k = self._tile
+        for index, (alpha, beta) in enumerate(factors):
+            yield (
+                self._ragged(alpha=alpha, beta=beta)
+                if index % 2
+                else self._case(m, 2 * n, 3 * k, alpha=alpha, beta=beta)
+            )
+        yield self._ragged(alpha=2, beta=-3, padding=self._padding(*[3 * strides, strides, 2 * strides]))
+        if is_float:  # no float holds these, so a kernel that narrows them shows
+            yield self._case(m, n, k, alpha=0.7, beta=1.3)
+
+    def huge(self, strides: bool) -> Iterator[Gemm]:
+        base = self._ragged()
+        for index, reach in itertools.product(range(3 * strides), (2**31, 2**32)):
+            lines = base.shape("abc"[index])[base.layout[index] == "c"]
+            extra = cdiv(reach, (lines - 1) * ALIGNMENT) * ALIGNMENT
+            yield self._ragged(padding=tuple(extra * (index == other) for other in range(3)))
+        yield self._case(2**16 * self._tile[0] + 1, 1, 1)
+        yield self._case(1, 2**16 * self._tile[1] + 1, 1)
+
+    def empty(self, alpha_beta: bool) -> Iterator[Gemm]:
+        base = self._ragged()
+        yield self._limits.case((0, base.n, base.k))
+        yield self._limits.case((base.m, 0, base.k))
+        yield self._limits.case((base.m, base.n, 0))
+        if alpha_beta:
+            yield self._limits.case((base.m, base.n, 0), beta=2)
+
+    def misaligned(self, strides: bool) -> Iterator[Gemm]:
+        yield from self.switched("misaligned")
+        if strides:
+            m, n, k = self._tile
+            yield self._case(m, n, 2 * k, padding=(1, 3, 1))
+
+    def switched(self, name: str) -> Iterator[Gemm]:
+        m, n, k = self._tile
+        yield self._case(m, n, 2 * k, **{name: True})
+        yield self._ragged(**{name: True})
+
+
+def _sizes(name: str, given: Any) -> Sizes:
+    sizes = tuple(given) if isinstance(given, Sequence) else (given,) * 3
+    if len(sizes) != 3:
+        raise ValueError(f"{name} must be a number or (m, n, k), not {given!r}")
+    m, n, k = (_count(name, size, 1) for size in sizes)
+    return m, n, k
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} takes whole numbers, not {value!r}")
+    if not least <= value <= 2**20:
+        raise ValueError(f"{name} must be from {least} to {2**20}, not {value}")
+    return int(value)

@@ -1,0 +1,263 @@
+"""Names a cause of wrong values only if it reproduces every wrong element seen, and no other cause does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from gpukernel.check.arithmetic import roundoff
+from gpukernel.check.evidence import Evidence, Numbers
+from gpukernel.check.finding import Finding
+from gpukernel.check.tools import Tally
+from gpukernel.core import dtypes
+from gpukernel.core.gemm import Gemm
+
+Model = Callable[[Evidence], Numbers | None]
+ENOUGH_ELEMENTS = 24  # whole numbers agree by chance about one time in three
+_MOST_TERMS = 2**22
+_NO_FACTORS = "If the kernel takes no alpha and beta, pass alpha_beta=False to gemm_cases."
+NO_STRIDES = "If the kernel takes no leading dimensions, pass strides=False to gemm_cases."
+
+
+def of_values(seen: Sequence[Evidence]) -> Finding | None:
+    if sum(int(each.window.wrong.sum()) for each in seen) < ENOUGH_ELEMENTS:
+        return None
+    problem = seen[0].problem
+    models = (*_epilogues(problem), *_layouts(problem), *_scales(problem))
+    found = [finding for finding, model in models if all(_explains(model(each), each) for each in seen)]
+    if by_depth := _depth(seen):
+        found.append(by_depth)
+    if not found:
+        return _factor(seen)
+    return found[0] if len({each.cause for each in found}) == 1 else None
+
+
+def of_history(now: Evidence, before: Evidence) -> Finding | None:
+    """Whether the result is what the inputs of an earlier call would give."""
+    models = {
+        "A is": now.result(now.product(a=before.a)),
+        "B is": now.result(now.product(b=before.b)),
+        "the product is": now.result(before.product()),
+        "the result is": before.result(),
+        "a sum is": now.result(now.product() + before.product()),
+    }
+    for what, values in models.items():
+        if _explains(values, now):
+            return Finding("repeat", "state is kept between calls", f"{what} left over from an earlier call")
+    return None
+
+
+def of_place(problem: Gemm, tally: Tally, tile: Sequence[int] | None) -> Finding | None:
+    """Whether all that is wrong lies in a last, partial tile, beside whole ones that are right."""
+    top, _, left, _ = tally.box
+    for axis, (name, size, first) in enumerate((("M", problem.m, top), ("N", problem.n, left))):
+        for side in (tile[axis],) if tile else (256, 128, 64, 32, 16, 8):
+            start = size - size % side
+            others = problem.batch * (problem.n if name == "M" else problem.m)
+            if 0 < start <= first and tally.wrong >= max(2, others // 2) and (tile or first == start):
+                lines = "rows" if name == "M" else "columns"
+                return Finding(
+                    "values",
+                    "an edge tile",
+                    f"only {lines} from {first} on are wrong, in {name}'s last, partial tile",
+                )
+    return None
+
+
+def of_rounding(seen: Evidence) -> Finding | None:
+    window, out = seen.window, dtypes.resolve(seen.problem.out_dtype)
+    if out.format and out.bits <= 16 and window.wrong.sum() >= 8:
+        size = np.maximum(np.abs(window.expected), out.format.smallest_normal)
+        step = 2 * roundoff(out) * 2.0 ** np.floor(np.log2(size))
+        shortfall = np.abs(window.expected) - np.abs(window.got)
+        if np.all((shortfall >= -window.allowed) & (shortfall <= step + window.allowed)):
+            return Finding(
+                "precision", "the output is truncated", f"it is rounded to {out} towards zero, not to nearest"
+            )
+    finding = _factor([seen]) if window.wrong.sum() >= ENOUGH_ELEMENTS else None
+    return finding and finding._replace(check="precision")
+
+
+def _explains(values: Numbers | None, seen: Evidence, slack: float = 0.0) -> bool:
+    if values is None:
+        return False
+    window = seen.window
+    margin = window.allowed + (roundoff(seen.problem.out_dtype) + slack) * np.abs(values)
+    return bool(np.all((np.abs(values - window.got) <= margin)[window.wrong]))
+
+
+def _epilogues(p: Gemm) -> Iterator[tuple[Finding, Model]]:
+    def finding(cause: str, detail: str, advice: str = _NO_FACTORS) -> Finding:
+        return Finding("values", cause, detail, advice)
+
+    if p.alpha != 1:
+        yield finding("alpha is ignored", "the result is right for alpha = 1"), lambda e: e.result(alpha=1)
+    if p.beta:
+        yield finding("beta is ignored", "the result is right for beta = 0"), lambda e: e.result(beta=0)
+    if p.beta not in (0, 1):
+        yield finding("beta is ignored", "the result is right for beta = 1"), lambda e: e.result(beta=1)
+    if p.alpha != 1 and p.beta:
+        both = finding("alpha and beta are ignored", "the result is A @ B")
+        yield both, lambda e: e.result(alpha=1, beta=0)
+        yield (
+            finding("alpha scales C too", "it is applied after beta * C is added", ""),
+            lambda e: e.result(beta=p.alpha * p.beta),
+        )
+    if p.alpha != p.beta:
+        swapped = finding("alpha and beta are swapped", "the result is beta * A @ B + alpha * C", "")
+        yield swapped, lambda e: e.result(alpha=p.beta, beta=p.alpha)
+    if not p.beta:
+        detail = "the product is added to what C held, though beta is 0"
+        yield Finding("unwritten", "C is expected to be zero", detail), lambda e: e.result(beta=1)
+    if p.bias:
+        yield finding("the bias is ignored", "the result is right without it", ""), lambda e: e.result(bias=0)
+
+
+def _layouts(p: Gemm) -> Iterator[tuple[Finding, Model]]:
+    def reading(name: str, *strides: int) -> Model:
+        def model(e: Evidence) -> Numbers | None:
+            part = e.misread(name, *strides)
+            return (
+                None
+                if part is None
+                else e.result(c=part)
+                if name == "c"
+                else e.result(e.product(**{name: part}))
+            )
+
+        return model
+
+    for name in "abc" if p.beta else "ab":
+        (rows, columns), by_rows, label = p.shape(name), p.order(name) == "r", name.upper()
+        leading, dense = p.leading(name), p.dense_leading(name)
+        if leading != dense:
+            ignored = Finding(
+                "values",
+                "a leading dimension is ignored",
+                f"{label} is read as if ld{name} were {dense}",
+                NO_STRIDES,
+            )
+            yield ignored, reading(name, *((dense, 1) if by_rows else (1, dense)))
+        if min(rows, columns) > 1:
+            detail = f"{label} is read as {'column' if by_rows else 'row'}-major, but layout {p.layout!r} stores it the other way"
+            for other in {leading, rows if by_rows else columns}:
+                yield (
+                    Finding("values", "a transposed operand", detail),
+                    reading(name, *((1, other) if by_rows else (other, 1))),
+                )
+        if p.batch > 1:
+            first = Finding("values", "a batch stride is ignored", f"every product reads the first {label}")
+            yield first, reading(name, *((leading, 1) if by_rows else (1, leading)), 0)
+    if p.m == p.n > 1:
+        detail = "C is written transposed"
+        yield (
+            Finding("values", "a transposed operand", detail),
+            lambda e: e.result(e.product().T) if e.window.rows == e.window.columns else None,
+        )
+
+
+def _scales(p: Gemm) -> Iterator[tuple[Finding, Model]]:
+    if not p.scales:
+        return
+    models: dict[str, Callable[[Evidence], Numbers]] = {
+        "scale_a is ignored": lambda e: e.product(a=e.a / e.scale_a),
+        "scale_b is ignored": lambda e: e.product(b=e.b / e.scale_b),
+        "both are ignored": lambda e: e.a @ e.b,
+    }
+    if p.scales == "block":
+        models["scale_a's first block of K is used for all"] = lambda e: e.product(
+            a=e.a / e.scale_a * e.scale_a[:, :1]
+        )
+        models["scale_b's first block of K is used for all"] = lambda e: e.product(
+            b=e.b / e.scale_b * e.scale_b[:1]
+        )
+    for detail, product in models.items():
+        yield (
+            Finding("values", "scales are misapplied", detail),
+            lambda e, product=product: e.result(product(e)),
+        )  # type: ignore[misc]
+
+
+def _factor(seen: Sequence[Evidence]) -> Finding | None:
+    """One factor on every product, wrong or not."""
+    products = np.concatenate([(each.problem.alpha * each.product()).ravel() for each in seen])
+    gotten = np.concatenate([(each.window.got - each.result(alpha=0)).ravel() for each in seen])
+    usable = np.abs(products) > 0
+    if not usable.any() or not np.isfinite(gotten).all():
+        return None
+    ratios = gotten[usable] / products[usable]
+    factor = float(np.average(ratios, weights=np.abs(products[usable]) ** 0.5))
+    slack = 4 * float(np.std(ratios)) / math.sqrt(ratios.size) + 1e-6
+    if not factor or slack > abs(factor - 1) / 4 or slack > 0.002 * abs(factor):
+        return None
+    if not all(_explains(each.result(factor * each.product()), each, slack / abs(factor)) for each in seen):
+        return None
+    if dtypes.resolve(seen[0].problem.dtype).is_float8 and factor in (4, 0.25):
+        detail = f"every product is {factor:g} times its value, as when fn is read as fnuz or the reverse"
+        return Finding("values", "the fp8 flavour is confused", detail)
+    return Finding(
+        "values", "the result is off by a factor", f"every product is {factor:.4g} times its value"
+    )
+
+
+def _depth(seen: Sequence[Evidence]) -> Finding | None:
+    """Which steps of K, if left out or added again, give exactly the error of every wrong element."""
+    problem, terms, errors = seen[0].problem, [], []
+    for each in seen:
+        rows, columns = np.nonzero(each.window.wrong)
+        keep = np.random.default_rng(0).permutation(rows.size)[
+            : max(8, _MOST_TERMS // len(seen) // max(problem.k, 1))
+        ]
+        rows, columns = rows[keep], columns[keep]
+        terms.append((each.a * each.scale_a)[rows] * (each.b * each.scale_b).T[columns])
+        errors.append((each.window.got - each.window.expected)[rows, columns] / (problem.alpha or 1))
+    products, error = np.concatenate(terms), np.concatenate(errors)
+    if not problem.k or not problem.alpha or not np.isfinite(error).all() or not np.isfinite(products).all():
+        return None
+    for weights in _candidate_weights(products, np.rint(error)):
+        steps = np.flatnonzero(weights)
+        if steps.size and all(_explains(e.result(e.product(a=e.a * (1 + weights))), e) for e in seen):
+            is_run = steps[-1] - steps[0] + 1 == steps.size
+            listed = (
+                f"{steps[0]} to {steps[-1]}"
+                if is_run
+                else ", ".join(map(str, steps[:8])) + ", ..." * (steps.size > 8)
+            )
+            which = f"k = {steps[0] if steps.size == 1 else listed} (of {problem.k})"
+            if weights.max() <= 0:
+                return Finding(
+                    "values",
+                    "a K range is missed",
+                    f"the wrong elements lack exactly the products for {which}",
+                )
+            if weights.min() >= 0:
+                return Finding(
+                    "values",
+                    "a K range is counted twice",
+                    f"the wrong elements have the products for {which} twice",
+                )
+            return Finding(
+                "values", "one K range is used in place of another", f"{which} count twice or not at all"
+            )
+    return None
+
+
+def _candidate_weights(products: Numbers, error: Numbers) -> Iterator[Numbers]:
+    """A single run is found through running sums. Any other pattern needs more elements than steps."""
+    count, depth = products.shape
+    mixer = np.random.default_rng(0).integers(1, 2**20, count).astype(np.float64)
+    running, target = np.concatenate([[0], np.cumsum(mixer @ products)]), float(mixer @ error)
+    starts = {float(value): index for index, value in enumerate(running)}
+    for sign in (-1, 1):
+        for end in np.flatnonzero(np.isin(running - sign * target, running))[:4]:
+            weights = np.zeros(depth)
+            weights[starts[float(running[end] - sign * target)] : end] = sign
+            yield weights
+    if depth + ENOUGH_ELEMENTS <= count and depth <= 512:
+        yield np.clip(
+            np.rint(np.linalg.lstsq(products[: 4 * depth + 64], error[: 4 * depth + 64], rcond=None)[0]),
+            -1,
+            1,
+        )

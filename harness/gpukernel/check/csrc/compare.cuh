@@ -1,0 +1,85 @@
+// Judges every element of C.
+#pragma once
+
+#include "inputs.cuh"
+
+constexpr int MAP_ROWS = 16, MAP_COLUMNS = 48, INDEX_BITS = 44;
+
+// As in tools.py. All start as zero, so the lowest row and column are kept as complements.
+struct Tally {
+  Word wrong, unchanged, not_finite, signature, worst, not_first_row, last_row, not_first_column, last_column;
+  unsigned map[MAP_ROWS][MAP_COLUMNS];
+};
+
+struct Expectation {
+  double value, allowed;
+};
+
+__device__ inline Expectation expect(const Problem& p, Index batch, Index i, Index j) {
+  const unsigned row = batch * p.m + i, column = batch * p.n + j;
+  const double* entry = p.entry(p.scales == BLOCK ? p.scale_pattern(batch, j / SCALE_BLOCK) : 0, row % A_PATTERNS, column % B_PATTERNS);
+  double factor = p.alpha * p.sign(SIGN_A, row) * p.sign(SIGN_B, column);
+  if (p.scales == TENSOR || p.scales == ROW) factor *= p.scale(SCALE_A, row) * p.scale(SCALE_B, column);
+  // As in BLAS, a factor of zero means that its operand is not read.
+  const double product = factor == 0 ? 0 : factor * entry[0], kept = p.beta == 0 ? 0 : p.beta * p.first_c(row, j), bias = p.bias(j);
+  const Recipe& r = p.recipe;
+  if (r.per_norm == 0) return {product + kept + bias, 0};
+  const double norm = sqrt((factor == 0 ? 0 : factor * factor * entry[1]) + kept * kept + bias * bias);
+  return {product + kept + bias, r.per_norm * norm + r.per_sum * fabs(product) + r.per_term * (2 * fabs(product) + fabs(kept) + fabs(bias))};
+}
+
+// Rounding keeps order, so a result that was within the allowance lies between the rounded ends of it.
+__device__ inline bool is_right(double got, const Expectation& expected, const Format& out) {
+  if (got == expected.value || fabs(got - expected.value) <= expected.allowed) return true;
+  if (!(fabs(expected.value) < infinite())) return got != got && expected.value != expected.value;
+  const double low = expected.value - expected.allowed, high = expected.value + expected.allowed;
+  if (low < -out.largest || high > out.largest) return true;  // to saturate or to overflow is the kernel's choice
+  if (out.specials == INTEGER) return floor(low) <= got && got <= ceil(high);
+  if (got == 0 && fabs(expected.value) < power_of_two(1 - out.bias)) return true;  // so is flushing to zero
+  return rounded(low, out) <= got && got <= rounded(high, out);
+}
+
+// `poison` is what each element held before the run, or zero if C held numbers.
+__device__ inline void compare(const Problem& p, const Matrix& c, Word poison, Tally* tally) {
+  Word wrong = 0, unchanged = 0, not_finite = 0, signature = 0, worst = 0, box[4] = {};
+  for_each_element(c, [&](Index b, Index i, Index j) {
+    const Word bits = load_bits(c.at(b, i, j), c.format.bytes);
+    const double got = decode(bits, c.format);
+    const Expectation expected = expect(p, b, i, j);
+    if (is_right(got, expected, p.out)) return;
+
+    const Word row = b * p.m + i, index = row * p.n + j, rows = c.batch * p.m;
+    const double error = fabs(got - expected.value) / (expected.allowed > 0 ? expected.allowed : 1);
+    const Word rank = Word(__float_as_uint(got != got ? infinite() : error) >> 11) << INDEX_BITS | ~index << (64 - INDEX_BITS) >> (64 - INDEX_BITS);
+    const Word corners[4] = {~Word(i), Word(i), ~Word(j), Word(j)};
+    for (int side = 0; side < 4; ++side) box[side] = corners[side] > box[side] ? corners[side] : box[side];
+    worst = rank > worst ? rank : worst;
+    ++wrong;
+    unchanged += poison ? bits == poison : got == p.first_c(row, j);
+    not_finite += !(fabs(got) < infinite());
+    signature += mixed(mixed(index) + (got != got ? 0 : __float_as_uint(got + 0.0) + 1));
+    atomicAdd(&tally->map[row / ((rows + MAP_ROWS - 1) / MAP_ROWS)][j / ((p.n + MAP_COLUMNS - 1) / MAP_COLUMNS)], 1u);
+  });
+  if (!wrong) return;
+  atomicAdd(&tally->wrong, wrong);
+  atomicAdd(&tally->unchanged, unchanged);
+  atomicAdd(&tally->not_finite, not_finite);
+  atomicAdd(&tally->signature, signature);
+  atomicMax(&tally->worst, worst);
+  for (int side = 0; side < 4; ++side) atomicMax(&tally->not_first_row + side, box[side]);
+}
+
+// For a diagnosis: each element of a window of C as four doubles, the last of which says if it is wrong.
+__device__ inline void describe(const Problem& p, const Matrix& c, const Index* window, double* out) {
+  const Index b = window[0], top = window[1], left = window[2], height = window[3], width = window[4];
+  for_each(height, width, [&](Index i, Index first, Index end) {
+    for (Index j = first; j < end; j += blockDim.x) {
+      const Expectation expected = expect(p, b, top + i, left + j);
+      double* facts = out + 4 * (i * width + j);
+      facts[0] = decode(load_bits(c.at(b, top + i, left + j), c.format.bytes), c.format);
+      facts[1] = expected.value;
+      facts[2] = expected.allowed;
+      facts[3] = !is_right(facts[0], expected, p.out);
+    }
+  });
+}

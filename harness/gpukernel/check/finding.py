@@ -1,0 +1,143 @@
+"""From a trial that failed to the check that it broke, by running the same inputs under other conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from gpukernel.check.trial import Conditions, Outcome
+
+Retry = Callable[[Conditions], Outcome]
+
+
+class Finding(NamedTuple):
+    check: str
+    cause: str | None = None  # in the same words for every case that has it
+    detail: str = ""
+    advice: str = ""
+
+
+NOT_REPEATABLE = Finding(
+    "repeat",
+    "the result changes from call to call",
+    "the same inputs gave different results: look for state kept between calls, or a race",
+)
+READS_OUTPUT = Finding(
+    "unwritten",
+    "the output is read though beta is 0",
+    "it is right when the output starts finite, and wrong when it starts as NaN; 0 times NaN is NaN",
+)
+# Each is tried alone against the calm run. The last three count only if that run is right.
+_FACTORS: tuple[tuple[dict[str, Any], Finding], ...] = (
+    (
+        {"reverse": True},
+        Finding(
+            "repeat",
+            "a race between threads",
+            "the result depends on the order in which threads run: look for a missing barrier, wait or atomic",
+        ),
+    ),
+    (
+        {"shared": 0xFF},
+        Finding(
+            "repeat",
+            "shared memory is read before it is written",
+            "the result depends on what it held before",
+        ),
+    ),
+    (
+        {"workspace": 0xFF},
+        Finding(
+            "repeat", "the workspace is expected to be clean", "the result depends on what it held before"
+        ),
+    ),
+    (
+        {"late": True},
+        Finding(
+            "values",
+            "work is launched on the wrong stream",
+            "it is right only if the inputs are ready before the call",
+            "If the kernel takes no stream, leave out gemm_cases(stream=True).",
+        ),
+    ),
+    (
+        {"poison_padding": True},
+        Finding(
+            "bounds",
+            "values from outside an input reach the result",
+            "it is right only if zeros lie beyond the inputs' edges",
+        ),
+    ),
+    ({"poison_output": True}, READS_OUTPUT),
+)
+
+
+def of_memory(outcome: Outcome) -> Finding | None:
+    """The finding, if the trial shows it without any experiment."""
+    if fault := outcome.fault:
+        if fault.kind == "barrier":
+            return Finding("repeat", "threads do not meet at a barrier", str(fault))
+        access = {"read": "a read", "write": "a write", None: "an access"}[fault.access]
+        if fault.kind == "misaligned":
+            return Finding("bounds", "a misaligned access", _with_place(str(fault), outcome))
+        memory = "shared memory" if "shared memory" in str(fault) else "the operands"
+        return Finding("bounds", f"{access} outside {memory}", _with_place(str(fault), outcome))
+    if stray := outcome.stray:
+        detail = f"{stray.count:,} bytes were changed, the first {stray.place}"
+        return Finding("bounds", f"a write outside {stray.operand}", detail)
+    if outcome.changed:
+        return Finding("inputs", f"{outcome.changed} is overwritten", "an input differs after the call")
+    return None
+
+
+def by_experiment(
+    failed: Outcome, conditions: Conditions, retry: Retry, checks: frozenset[str], *, exact: bool
+) -> tuple[Finding | None, Outcome]:
+    """The finding, and the outcome that shows it best. None means that the values are wrong come what may."""
+    if "repeat" in checks and differ(failed, retry(conditions), exact=exact):
+        return NOT_REPEATABLE, failed
+    calm = retry(conditions.calm())
+    if "unwritten" in checks and _leaves_elements(failed, calm, conditions):
+        return _unwritten(calm), calm
+    for change, finding in _FACTORS:
+        applies = finding.check in checks if finding.check == "repeat" else not calm.symptom
+        is_set = finding.check == "repeat" or all(getattr(conditions, name) for name in change)
+        if applies and is_set and differ(calm, retry(replace(conditions.calm(), **change)), exact=exact):
+            return finding, failed
+    if not calm.symptom:
+        return Finding(
+            "repeat", None, "it is right with clean shared memory and workspace, in one order"
+        ), failed
+    return None, calm if calm.symptom == "wrong" else failed
+
+
+def differ(one: Outcome, other: Outcome, *, exact: bool) -> bool:
+    """Where sums are not exact, atomics may change the last bits, and with them which elements pass."""
+    first, second = one.tally, other.tally
+    if one.symptom != other.symptom:
+        return True
+    if exact:
+        return first.signature != second.signature
+    return (
+        first.not_finite != second.not_finite
+        or abs(first.wrong - second.wrong) > (first.wrong + second.wrong) / 4
+    )
+
+
+def _leaves_elements(failed: Outcome, calm: Outcome, conditions: Conditions) -> bool:
+    """A wrong value may equal the old one by chance, but hardly ever NaN or a fraction, or in every element."""
+    left = calm.tally.unchanged
+    if left and left == calm.tally.wrong:
+        return True
+    return left > 0 and conditions.poison_output and failed.tally.unchanged >= left > calm.tally.wrong / 4
+
+
+def _unwritten(outcome: Outcome) -> Finding:
+    return Finding(
+        "unwritten", "elements are never written", f"{outcome.tally.unchanged:,} still hold their old values"
+    )
+
+
+def _with_place(text: str, outcome: Outcome) -> str:
+    return f"{outcome.fault_place}; {text}" if outcome.fault_place else text

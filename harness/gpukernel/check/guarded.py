@@ -1,0 +1,131 @@
+"""Arrays between unmapped pages, with known bytes all around them."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from gpukernel.check.tools import REGION
+from gpukernel.core.dtypes import DType
+from gpukernel.device import Array, Device
+from gpukernel.device.array import dense_strides
+from gpukernel.device.memory import Allocation
+
+Placement = Literal["end", "start", "middle"]
+ALIGNMENT = 256
+_MARGIN = 2**20  # on either side, where strays are to be let pass
+_MOST_KEPT_BYTES, _MOST_KEPT = 2**29, 64
+
+
+class _Pool:
+    """Mapping pages takes longer than a check does, so the last few are kept."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._kept = [device.allocate(1, guarded=True, internal=True)]
+        self._page = self._kept[0].nbytes
+        device.pools.append(self._kept.clear)
+
+    def take(self, nbytes: int) -> Allocation:
+        size = max(nbytes + -nbytes % self._page, self._page)
+        for index in reversed(range(len(self._kept))):
+            if self._kept[index].nbytes == size:
+                return self._kept.pop(index)
+        return self._device.allocate(size, guarded=True, internal=True)
+
+    def give_back(self, allocation: Allocation) -> None:
+        if allocation.nbytes <= _MOST_KEPT_BYTES:
+            self._kept.append(allocation)
+        while len(self._kept) > _MOST_KEPT or sum(each.nbytes for each in self._kept) > _MOST_KEPT_BYTES:
+            del self._kept[0]
+
+
+pool_of = functools.cache(_Pool)
+
+
+def poison_of(element: DType) -> int:
+    """The byte that makes NaN of a float, and of an integer a value that no result has."""
+    return 0xFF if element.format and element.format.specials != "fnuz" else 0x80
+
+
+class Guarded:
+    """An operand: `lines` runs of elements, each followed by its padding. `array` is set by `place`."""
+
+    array: Array
+
+    def __init__(
+        self,
+        device: Device,
+        name: str,
+        shape: Sequence[int],
+        element: DType,
+        *,
+        order: Sequence[int] | None = None,
+        leading: int | None = None,
+        misaligned: bool = False,
+        roomy: bool = False,
+    ) -> None:
+        """`order` lists the axes from the outermost in memory. `leading` is the room for the innermost."""
+        self.name, self.shape, self.element = name, tuple(shape), element
+        axes = list(range(len(shape)) if order is None else order)
+        *outer, inner = [shape[axis] for axis in axes] or [1]
+        stored = dense_strides([*outer, inner if leading is None else leading], element.size)
+        self._strides = [stored[axes.index(axis)] for axis in range(len(shape))]
+        self.lines, self.width = math.prod(outer), inner * element.size
+        self.pitch = self.width if leading is None or not inner else leading * element.size
+        if self.pitch == self.width:
+            self.lines, self.width, self.pitch = 1, self.lines * self.width, self.lines * self.width
+        self.extent = self.lines * self.pitch
+        self._shift = element.size * misaligned
+        self._pool = pool_of(device)
+        self.memory = self._pool.take(self.extent + self._shift + 2 * _MARGIN * roomy)
+        self.place("middle" if roomy else "end")
+
+    @classmethod
+    def like(cls, name: str, array: Array, *, roomy: bool) -> Guarded:
+        """With the array's order of axes, and the padding of its rows if that is regular."""
+        order = sorted(range(array.ndim), key=lambda axis: (-array.strides[axis], array.shape[axis] > 1))
+        leading = None
+        if array.ndim > 1 and array.strides[order[-1]] == array.element.size:
+            leading = max(array.strides[order[-2]] // array.element.size, array.shape[order[-1]])
+        return cls(array.device, name, array.shape, array.element, order=order, leading=leading, roomy=roomy)
+
+    def place(self, where: Placement) -> None:
+        """As near to one of the guards as its alignment allows, or far from both."""
+        room = self.memory.nbytes - self.extent - self._shift
+        offset = {"end": room, "start": 0, "middle": room // 2}[where]
+        self.offset = offset - offset % ALIGNMENT + self._shift
+        address = self.memory.ptr + self.offset
+        self.array = Array(
+            self.memory.device, address, self.shape, self.element, self._strides, owner=self.memory
+        )
+        self.region = REGION.pack(
+            self.memory.ptr, self.memory.nbytes, self.offset, self.lines, self.width, self.pitch
+        )
+
+    @property
+    def border(self) -> int:
+        """About how many bytes around it are watched."""
+        return self.memory.nbytes - self.lines * self.width
+
+    def describe(self, address: int) -> str:
+        """Where an address lies, seen from this operand."""
+        offset = address - self.array.ptr
+        if offset < 0:
+            return f"{-offset:,} bytes before {self.name}"
+        if offset >= self.extent:
+            past = offset - self.extent
+            return (
+                f"{past:,} bytes past the end of {self.name}" if past else f"just past the end of {self.name}"
+            )
+        if offset % self.pitch < self.width:
+            return f"{offset:,} bytes into {self.name}"
+        return f"in the padding after line {offset // self.pitch} of {self.name}"
+
+    def distance(self, address: int) -> int:
+        return max(self.array.ptr - address, address - self.array.ptr - self.extent, 0)
+
+    def release(self) -> None:
+        self._pool.give_back(self.memory)

@@ -1,0 +1,151 @@
+"""Launches the checks' own kernel, and reads what it found. The layouts here are those in `csrc/`."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpukernel.compiler.records import Request
+from gpukernel.core.dtypes import DType
+from gpukernel.core.gemm import cdiv
+from gpukernel.device import Array, Device
+from gpukernel.device.backend import Transfer
+
+Step = enum.IntEnum(
+    "Step", "PATTERNS TABLE FILL COMPARE DESCRIBE SURROUND STRAYS DIGEST POLLUTE LINGER", start=0
+)  # type: ignore[misc]
+MAP_ROWS, MAP_COLUMNS = 16, 48
+MOST_WATCHED = 64
+PROBLEM = struct.Struct("<8q2d40s40s9q4d3Q")
+REGION = struct.Struct("<Q5q")
+_FORMAT = struct.Struct("<4qd")
+_MATRIX = struct.Struct("<Q6q40s")
+_NUMBERS = struct.Struct("<5Q")
+_TALLY = struct.Struct(f"<9Q{MAP_ROWS * MAP_COLUMNS}I")
+_WATCH = struct.Struct("<34Q")
+_SPECIALS = ("ieee", "fn", "fnuz", None)
+_WORD, _INDEX = 2**64 - 1, 2**44 - 1
+_BLOCK = (32, 8)
+_LINGER_CYCLES = 30_000_000  # some 20 ms: longer than a `run` takes to launch
+
+
+class Tally(NamedTuple):
+    """The wrong elements of a result."""
+
+    wrong: int = 0
+    unchanged: int = 0  # of them, those that hold what they held before
+    not_finite: int = 0
+    signature: int = 0  # differs if they or their values do
+    worst: int = 0  # an index, counting row by row
+    box: tuple[int, int, int, int] = (0, 0, 0, 0)  # first and last row, first and last column
+    cells: Sequence[int] = ()  # how many lie in each cell of the map
+
+
+class Watch(NamedTuple):
+    """What happened to one operand's memory."""
+
+    strays: int  # bytes changed around it
+    first_stray: int  # as an offset in its allocation
+    changed: bool
+
+
+class Tools:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        request = Request.of("kernel", Path(__file__).with_name("csrc") / "check.cu", "check_step")
+        self._kernel = device.load_kernel(request, internal=True)
+        self._results = device.allocate(_TALLY.size + MOST_WATCHED * _WATCH.size, internal=True)
+        self.tally = self._results.ptr
+
+    def run(
+        self,
+        step: Step,
+        work: int,
+        *numbers: int,
+        problem: bytes = bytes(PROBLEM.size),
+        matrix: bytes = bytes(_MATRIX.size),
+        region: bytes = bytes(REGION.size),
+        out: int | None = None,
+        **launch: Any,
+    ) -> None:
+        """`work` is about how many elements the step visits."""
+        blocks = max(2, min(cdiv(work, 2048), 8 * self.device.info.multiprocessors))
+        geometry = {"grid": 1, "block": 1} if self.device.emulated else {"grid": blocks, "block": _BLOCK}
+        packed = _NUMBERS.pack(*(number & _WORD for number in numbers), *[0] * (5 - len(numbers)))
+        self._kernel(int(step), problem, matrix, region, packed, out, **{**geometry, **launch})
+
+    def watch(self, index: int) -> int:
+        """Where the findings on an operand go."""
+        return self._results.ptr + _TALLY.size + index * _WATCH.size
+
+    def clear(self) -> None:
+        self.device.driver.fill(self._results.ptr, bytes(4), self._results.nbytes // 4, 0)
+
+    def findings(self, watched: int) -> tuple[Tally, list[Watch]]:
+        raw = self.read(self._results.ptr, _TALLY.size + watched * _WATCH.size)
+        watches = [
+            Watch(strays, ~first & _WORD, bool(sum(digest) & _WORD))
+            for strays, first, *digest in _WATCH.iter_unpack(raw[_TALLY.size :])
+        ]
+        if not any(raw[:8]):
+            return Tally(), watches
+        wrong, unchanged, not_finite, signature, worst, top, bottom, left, right, *cells = _TALLY.unpack_from(
+            raw
+        )
+        box = (~top & _WORD, bottom, ~left & _WORD, right)
+        return Tally(wrong, unchanged, not_finite, signature, ~worst & _INDEX, box, cells), watches
+
+    def read(self, address: int, nbytes: int) -> bytes:
+        buffer = ctypes.create_string_buffer(nbytes)
+        self.device.driver.copy(Transfer("download", ctypes.addressof(buffer), address, nbytes), 0)
+        self.device.synchronize()
+        return buffer.raw
+
+    def set_traps(self, *, reverse: bool, shared_word: int) -> None:
+        """For the next launch: what unwritten shared memory holds, and on the emulator the threads' order."""
+        if self.device.emulated:
+            driver: Any = self.device.driver
+            driver.schedule(reverse=reverse, shared_poison=shared_word)
+        else:
+            # Each block takes all of a multiprocessor's shared memory, so that they spread over every one.
+            room, blocks = self.device.info.arch.shared_memory, 2 * self.device.info.multiprocessors
+            self.run(Step.POLLUTE, 0, shared_word, room, grid=blocks, shared=room)
+
+    def clear_traps(self) -> None:
+        if self.device.emulated:
+            self.set_traps(reverse=False, shared_word=0xFFFFFFFF)
+
+    def hold_up(self, stream: object) -> None:
+        """The emulator's streams run as late as they may already."""
+        if not self.device.emulated:
+            self.run(Step.LINGER, 0, _LINGER_CYCLES, grid=1, block=1, stream=stream)
+
+
+@functools.cache
+def tools_of(device: Device) -> Tools:
+    return Tools(device)
+
+
+def largest(element: DType) -> float:
+    return element.format.largest if element.format else 2.0 ** (element.bits - 1) - 1
+
+
+@functools.cache
+def packed_format(element: DType) -> bytes:
+    form = element.format
+    bits = (form.mantissa_bits, form.bias) if form else (0, 0)
+    return _FORMAT.pack(
+        element.size, *bits, _SPECIALS.index(form.specials if form else None), largest(element)
+    )
+
+
+def packed_matrix(array: Array) -> bytes:
+    """An array of up to three axes, as a batch of matrices."""
+    missing = 3 - array.ndim
+    axes = (*[1] * missing, *array.shape, *[0] * missing, *array.strides)
+    return _MATRIX.pack(array.ptr, *axes, packed_format(array.element))
