@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from gpukernel.configs import KernelConfig
-from gpukernel.core.errors import Unsupported
 from gpukernel.core.gemm import Gemm
 from gpukernel.device import Array, Device, Kernel, open_device
 from gpukernel_kernels import _general, hopper
@@ -38,7 +37,8 @@ def gemm(
 ) -> None:
     """Start C = alpha * A @ B + beta * C + bias on the arrays' device. It is a `run` for `check_gemm`.
 
-    With a `config`, it builds that very kernel or raises a `ValueError`; without, it picks one.
+    Without a `config` it picks a kernel. With one it builds that very kernel: a config that is invalid or
+    for another problem is a `ValueError`, and operands that a `wgmma` kernel cannot read are `Unsupported`.
     `compute` allows weaker arithmetic, as in `check_gemm`. No kernel needs the `workspace`.
     """
     __tracebackhide__ = True
@@ -80,11 +80,11 @@ def choose(problem: Gemm, device: Device, *, compute: str | None = None) -> Kern
 
 
 def kernel_for(problem: Gemm, device: Device, config: ConfigLike) -> Kernel:
-    """Build the tiled kernel that a config describes without running it, for its resources and assembly."""
+    """Build the kernel that a config describes without running it, for its resources and assembly."""
     config = as_config(config, problem, device)
     check_fit(config, problem, device)
     if config.pipeline == _HOPPER_PIPELINE:
-        raise Unsupported("kernel_for builds only the tiled kernel")
+        return hopper.kernel_for(problem, device, config)
     return build(tiled_plan(config, problem, device.info.arch), problem, device, None)
 
 

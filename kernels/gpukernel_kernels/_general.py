@@ -38,7 +38,7 @@ _LOAD_COST = 64
 
 
 def config_target(arch: archs.Arch) -> str | None:
-    """The target whose configs run on `arch`: itself, or one with the same instructions and no more memory."""
+    """The target whose configs run on `arch`: itself, or one with its instructions and no more memory."""
     if arch.name in TARGETS:
         return arch.name
     return next((target for pattern, target in _KIN.items() if archs.matches(arch.name, pattern)), None)

@@ -60,6 +60,7 @@ def gemm_cases(
     alpha_beta: bool = True,
     stages: int = 4,
     huge: bool = False,
+    many_tiles: bool = False,
     zero_sizes: bool = False,
     misaligned: bool = False,
     stream: bool = False,
@@ -73,8 +74,8 @@ def gemm_cases(
     must be multiples of, and `stages` the depth of its pipeline. `strides` and `alpha_beta` ask for padded
     leading dimensions and for factors other than 1 and 0.
 
-    Five switches add cases: `huge` for index overflow and grid limits, `zero_sizes`, `misaligned`, `stream`
-    and `nonfinite`. `workspace` is a number of bytes, or a function of the case that gives it.
+    Six switches add cases: `huge` for index overflow, `many_tiles` for grid limits, `zero_sizes`,
+    `misaligned`, `stream` and `nonfinite`. `workspace` is in bytes, or a function of the case that gives it.
     Other keywords of `Gemm` hold for every case.
     """
     fixed = {"dtype": dtype, "layout": layout, "workspace": workspace, **keywords}
@@ -92,6 +93,7 @@ def gemm_cases(
         (strides, aims.padded),
         (alpha_beta, lambda: aims.factors(strides)),
         (huge, lambda: aims.huge(strides)),
+        (many_tiles, aims.many_tiles),
         (zero_sizes, lambda: aims.empty(alpha_beta)),
         (misaligned, lambda: aims.misaligned(strides)),
         (stream, lambda: aims.switched("stream")),
@@ -194,6 +196,11 @@ class _Aims:
             lines = base.shape("abc"[index])[base.layout[index] == "c"]
             extra = cdiv(reach, (lines - 1) * ALIGNMENT) * ALIGNMENT
             yield self._ragged(padding=tuple(extra * (index == other) for other in range(3)))
+        if not strides:  # then only a large A, and a large B, reach that far
+            yield self._case(2**17 + 1, 1, 2**14)
+            yield self._case(1, 2**17 + 1, 2**14)
+
+    def many_tiles(self) -> Iterator[Gemm]:
         yield self._case(2**16 * self._tile[0] + 1, 1, 1)
         yield self._case(1, 2**16 * self._tile[1] + 1, 1)
 

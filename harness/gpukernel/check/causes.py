@@ -12,7 +12,7 @@ from gpukernel.check.evidence import Evidence, Numbers
 from gpukernel.check.finding import Finding
 from gpukernel.check.tools import Tally
 from gpukernel.core import dtypes
-from gpukernel.core.gemm import Gemm
+from gpukernel.core.gemm import SCALE_BLOCK, Gemm
 
 Model = Callable[[Evidence], Numbers | None]
 ENOUGH_ELEMENTS = 24  # whole numbers agree by chance about one time in three
@@ -36,6 +36,8 @@ def of_values(seen: Sequence[Evidence]) -> Finding | None:
 
 def of_history(now: Evidence, before: Evidence) -> Finding | None:
     """Whether the result is what the inputs of an earlier call would give."""
+    if np.unique(now.window.got[now.window.wrong]).size < 6:  # or it could be chance
+        return None
     models = {
         "A is": now.result(now.product(a=before.a)),
         "B is": now.result(now.product(b=before.b)),
@@ -111,6 +113,10 @@ def _epilogues(p: Gemm) -> Iterator[tuple[Finding, Model]]:
     if not p.beta:
         detail = "the product is added to what C held, though beta is 0"
         yield Finding("unwritten", "C is expected to be zero", detail), lambda e: e.result(beta=1)
+    if p.dtype == "int8":
+        for name in "ab":
+            unsigned = finding("signed bytes are read as unsigned", f"negative values of {name.upper()} count 256 more", "")
+            yield unsigned, lambda e, name=name: e.result(e.product(**{name: getattr(e, name) % 256}))  # type: ignore[misc]
     if p.bias:
         yield finding("the bias is ignored", "the result is right without it", ""), lambda e: e.result(bias=0)
 
@@ -194,8 +200,8 @@ def _factor(seen: Sequence[Evidence]) -> Finding | None:
         return None
     if not all(_explains(each.result(factor * each.product()), each, slack / abs(factor)) for each in seen):
         return None
-    if dtypes.resolve(seen[0].problem.dtype).is_float8 and factor in (4, 0.25):
-        detail = f"every product is {factor:g} times its value, as when fn is read as fnuz or the reverse"
+    if dtypes.resolve(seen[0].problem.dtype).is_float8 and round(factor, 2) in (4, 0.25):
+        detail = f"every product is {factor:.2g} times its value, as when fn is read as fnuz or the reverse"
         return Finding("values", "the fp8 flavour is confused", detail)
     return Finding(
         "values", "the result is off by a factor", f"every product is {factor:.4g} times its value"
@@ -232,6 +238,8 @@ def _depth(seen: Sequence[Evidence]) -> Finding | None:
                     "a K range is missed",
                     f"the wrong elements lack exactly the products for {which}",
                 )
+            if problem.scales and steps[0] % SCALE_BLOCK == 0:
+                return None  # a scale of 2 in place of 1 looks the same
             if weights.min() >= 0:
                 return Finding(
                     "values",

@@ -28,8 +28,8 @@ READS_OUTPUT = Finding(
     "the output is read though beta is 0",
     "it is right when the output starts finite, and wrong when it starts as NaN; 0 times NaN is NaN",
 )
-# Each is tried alone against the calm run. The last three count only if that run is right.
-_FACTORS: tuple[tuple[dict[str, Any], Finding], ...] = (
+# Each is tried alone against the calm run.
+_HIDDEN_INPUTS: tuple[tuple[dict[str, Any], Finding], ...] = (
     (
         {"reverse": True},
         Finding(
@@ -52,8 +52,11 @@ _FACTORS: tuple[tuple[dict[str, Any], Finding], ...] = (
             "repeat", "the workspace is expected to be clean", "the result depends on what it held before"
         ),
     ),
+)
+# These explain a failure only if the calm run is right.
+_TRAPS = (
     (
-        {"late": True},
+        "late",
         Finding(
             "values",
             "work is launched on the wrong stream",
@@ -62,14 +65,14 @@ _FACTORS: tuple[tuple[dict[str, Any], Finding], ...] = (
         ),
     ),
     (
-        {"poison_padding": True},
+        "poison_padding",
         Finding(
             "bounds",
             "values from outside an input reach the result",
             "it is right only if zeros lie beyond the inputs' edges",
         ),
     ),
-    ({"poison_output": True}, READS_OUTPUT),
+    ("poison_output", READS_OUTPUT),
 )
 
 
@@ -98,12 +101,17 @@ def by_experiment(
     if "repeat" in checks and differ(failed, retry(conditions), exact=exact):
         return NOT_REPEATABLE, failed
     calm = retry(conditions.calm())
+
+    def matters(change: dict[str, Any]) -> bool:
+        return differ(calm, retry(replace(conditions.calm(), **change)), exact=exact)
+
+    for change, finding in _HIDDEN_INPUTS if "repeat" in checks else ():
+        if matters(change):
+            return finding, failed
     if "unwritten" in checks and _leaves_elements(failed, calm, conditions):
         return _unwritten(calm), calm
-    for change, finding in _FACTORS:
-        applies = finding.check in checks if finding.check == "repeat" else not calm.symptom
-        is_set = finding.check == "repeat" or all(getattr(conditions, name) for name in change)
-        if applies and is_set and differ(calm, retry(replace(conditions.calm(), **change)), exact=exact):
+    for name, finding in () if calm.symptom else _TRAPS:
+        if getattr(conditions, name) and matters({name: True}):
             return finding, failed
     if not calm.symptom:
         return Finding(

@@ -49,6 +49,7 @@ class GemmStage(Stage):
     def __exit__(self, *error: object) -> None:
         super().__exit__(*error)
         pool_of(self.device).give_back(self._scratch)
+        vars(self).pop("result", None)
 
     def trial(self, run: Run, recipe: Recipe, conditions: Conditions) -> Outcome:
         __tracebackhide__ = True

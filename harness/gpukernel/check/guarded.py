@@ -129,3 +129,4 @@ class Guarded:
 
     def release(self) -> None:
         self._pool.give_back(self.memory)
+        del self.memory, self.array  # an error's traceback may keep this object for long

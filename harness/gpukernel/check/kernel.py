@@ -116,7 +116,9 @@ class _KernelStage(Stage):
         return outcome
 
     def explain(self, outcome: Outcome, conditions: Conditions, passed_before: bool) -> Finding:
-        for compute in weaker_than(self._compute):
+        types = {each.element.name for each in (*self._inputs.values(), *self._outputs)}
+        # Sums held in 16 bits are so rough that they would explain real faults away.
+        for compute in (each for each in weaker_than(self._compute) if each == "tf32" or each in types):
             if not any(
                 each.judge(got, compute, FINITE)
                 for each, got in zip(self._expected, self._results, strict=True)
@@ -177,4 +179,4 @@ class _KernelStage(Stage):
 
 
 def _is_untouched(tally: Tally, expected: list[Expected]) -> bool:
-    return tally.unchanged == int(expected[0].judged.sum())
+    return tally.unchanged == tally.wrong > 0.9 * int(expected[0].judged.sum())

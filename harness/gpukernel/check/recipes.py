@@ -72,7 +72,7 @@ def exact(problem: Gemm, compute: str | None) -> Recipe:
     # Where alpha or beta forces rounding, sums stay so small that one product still shows through it.
     limit = min(limit, capacity) if is_exact else capacity / 4 / most
     amplitudes = (127, 3, 2, 1) if element.format is None else (3, 2, 1)
-    amplitude = next((each for each in amplitudes if _terms_within(limit, each) >= problem.k), 1)
+    amplitude = next((each for each in amplitudes if _terms_within(limit, each) >= max(problem.k, 1)), 1)
     period = max(1, cdiv(problem.k, _terms_within(limit, amplitude)))
     recipe = Recipe(WHOLE, amplitude, addends, period)
     if is_exact:

@@ -92,7 +92,7 @@ class Expected:
         unit = roundoff("fp64") if self.is_double and compute is None else FP32_ROUNDOFF
         allowed = unit * ((32 + 8 * root) * scale + self.terms * self.sensitivity + 16 * typical)
         if compute:
-            allowed += 8 * TF32_STEP * (scale + typical / 8)
+            allowed += 4 * TF32_STEP * (scale + typical / 2)
         if compute in ("fp8-fast", "fp16", "bf16"):
             allowed += roundoff("bf16" if compute == "bf16" else "fp16") * ((4 + 2 * root) * scale + typical)
         return np.asarray(allowed)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpukernel.check import recipes
+from gpukernel.check.finding import by_experiment
 from gpukernel.check.gemm_stage import GemmStage, Prepare, Run
 from gpukernel.check.recipes import Recipe
 from gpukernel.check.trial import Conditions, Outcome, hostile_conditions
@@ -38,7 +39,9 @@ class Session:
         return GemmStage(self.device, problem, self.checks, self.prepare)
 
     def seed_of(self, index: int) -> int:
-        return int.from_bytes(hashlib.sha256(f"{self.seed} {index}".encode()).digest()[:4], "big")
+        """Even and odd in turn, which inputs.cuh tells apart."""
+        digest = hashlib.sha256(f"{self.seed} {index}".encode()).digest()
+        return int.from_bytes(digest[:4], "big") & ~1 | index % 2
 
     def rounds(self, problem: Gemm) -> list[Round]:
         first, second, third = hostile_conditions(self.checks, late=problem.stream)
@@ -67,7 +70,6 @@ class Session:
 
     def _hides_more(self, stage: GemmStage, failed: Round, outcome: Outcome) -> bool:
         """With `values` skipped, wrong values count only if another check is to blame for them."""
-        from gpukernel.check.finding import by_experiment
 
         def retry(conditions: Conditions) -> Outcome:
             return stage.trial(self.run, failed.recipe, conditions)

@@ -80,7 +80,8 @@ struct Problem {
   __device__ double scale(Operand operand, unsigned line, unsigned block = 0) const {
     const unsigned bits = random(operand, scales == TENSOR ? 0 : line, block);
     if (recipe.kind == REAL) return float(1 + fabs(real(bits))) / 2;
-    return scales == TENSOR ? (operand == SCALE_A ? 4 : 0.5) : 1 + bits % 2;
+    if (scales == TENSOR) return operand == SCALE_A ? 4 : 0.5;
+    return 2 - (recipe.seed % 2 ? bits : line + block) % 2;  // an even seed makes all neighbours differ
   }
 
   __device__ unsigned scale_pattern(Index b, Index block_of_columns) const { return (b + block_of_columns) % SCALE_PATTERNS; }

@@ -24,7 +24,7 @@ struct Float8 {
   GK_MEMBER float decode(unsigned bits) const {
     const unsigned size = bits == nan ? nan : bits & 0x7f;
     const int exponent = size >> mantissa_bits, steps = size - ((exponent ? exponent - 1 : 0) << mantissa_bits);
-    float value = __builtin_ldexpf(steps, (exponent ? exponent : 1) - bias - mantissa_bits);
+    float value = steps * __builtin_bit_cast(float, ((exponent ? exponent : 1) - bias - mantissa_bits + 127) << 23);
     if (size > largest) value = size == overflow && overflow != nan ? __builtin_inff() : __builtin_nanf("");
     return bits & 0x80 ? -value : value;
   }
