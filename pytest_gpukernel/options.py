@@ -58,6 +58,17 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def _percent(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,4}(?:\.[0-9]+)?)\s*%?", text)
+    if not match or not float(match[1]):
+        raise ValueError(f"use a percentage such as 5%, not {text!r}")
+    return float(match[1]) / 100
+
+
+def _reports(text: str) -> tuple[Path, ...]:
+    return tuple(Path(name) for name in re.split(r"(?<=\.html),|(?<=\.md),", text))
+
+
 @dataclass(frozen=True)
 class Option:
     """One row. Relative paths that `parse` returns are anchored to where the value was written."""
@@ -82,6 +93,7 @@ class Option:
         return self.key.upper()
 
 
+_RUNS = ".gpukernel"
 SANITIZER_TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
 OPTIONS = (
     Option("backend", one_of(*BACKENDS), f"what runs the kernels: {', '.join(BACKENDS)}", "auto", "NAME"),
@@ -94,6 +106,10 @@ OPTIONS = (
     Option("write-archive", Path, "store all that was built for real GPUs in a kpack archive", None, "FILE"),
     Option("archive", Path, "take kernels from this archive instead of compiling them", None, "FILE"),
     Option("shard", _shard, "run one part of the suite, such as 2/8", None, "INDEX/COUNT"),
+    Option("save", Path, "store results in a JSON file, or as a new file in a folder", None, "PATH", _RUNS),
+    Option("compare", Path, "fail tests that are slower than in this file or folder", None, "PATH", _RUNS),
+    Option("threshold", _percent, "how much slower a test may get (default: 3%)", 0.03, "PERCENT"),
+    Option("report", _reports, "write a page (.html) or a CI summary (.md)", (), "FILE[,FILE]"),
     Option("isolation", switch, "run GPU tests in a process that is replaced after a fault", True, "on|off"),
     Option(
         "sanitizer",
@@ -145,7 +161,7 @@ def variables_for_workers(config: pytest.Config) -> dict[str, str]:
         for option in OPTIONS
         if settings(config)[option.name].origin == option.variable
         and option.variable in os.environ
-        and option.parse is not Path
+        and option.parse not in (Path, _reports)
     }
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 DEVICE: pytest.StashKey[Device] = pytest.StashKey()
 SPOILED = pytest.StashKey[bool]()  # the test left this process unfit for the next one
 _HELD_BEFORE = pytest.StashKey[set[int] | None]()
-_PER_PHASE = ("builds", "remarks", "finding", "compiled", "leaked")
+_PER_PHASE = ("builds", "remarks", "finding", "compiled", "benchmarks", "leaked")
 
 
 @pytest.hookimpl(wrapper=True)

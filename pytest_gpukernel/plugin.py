@@ -18,7 +18,13 @@ _PARTS = (
     "outcomes",
     "fixtures",
     "sharing",
+    "properties",
+    "timing",
+    "isolation",
+    "distribution",
+    "archiving",
     "summary",
+    "results",
 )
 _CONFLICTS = (("required", "compile-only"), ("sanitizer", "compile-only"))
 
@@ -35,6 +41,8 @@ def pytest_configure(config: pytest.Config) -> None:
     for first, second in _CONFLICTS:
         if given[first].value and given[second].value:
             raise pytest.UsageError(f"{given[first].origin} cannot be used with {given[second].origin}")
+    if given["sanitizer"].value:
+        importlib.import_module("pytest_gpukernel.isolation.sanitizer").program()
     values = {name: given[name].value for name in ("backend", "seed", "cache-dir", "archive")}
     values["arch"] = next(iter(given["arch"].value), None)
     # The harness reads its own variables, which a test may then change; it must be told the rest.

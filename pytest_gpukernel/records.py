@@ -9,6 +9,7 @@ Tests run in other processes than the one that reports them, so nothing else may
     compiled  on the skipped report of a test that was only compiled
     builds    how many kernels came from the "compiler", the "cache" and an "archive", in this phase
     remarks   lines for the summary, from this phase
+    benchmarks  as `gpukernel.bench.plain` writes them, from this phase
     leaked    on the teardown report: bytes of device memory
 """
 
@@ -62,7 +63,9 @@ def seed(config: pytest.Config) -> int:
 
 
 def note_device(item: pytest.Item, info: DeviceInfo) -> None:
-    of(item).update(mode=info.mode, device=info.name, arch=info.arch.name, backend=info.backend)
+    of(item).update(
+        mode=info.mode, device=info.name, arch=info.arch.name, backend=info.backend, driver=info.driver
+    )
 
 
 def finding(error: BaseException, launch: str) -> Record:

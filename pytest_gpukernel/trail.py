@@ -11,13 +11,14 @@ import mmap
 import struct
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pytest
 
 from gpukernel.core import journal
 
 _NOTES = ("launch", "problem", "example", "state")
+_STATE = ("mode", "device", "arch", "backend")
 _NOTE_BYTES = 4096
 _DEADLINE = struct.Struct("d")  # aligned, so that a reader never sees half of it
 _LENGTH = struct.Struct("I")
@@ -28,7 +29,10 @@ class Trail:
     """A few named notes and a deadline, in a file if given one and otherwise in private memory."""
 
     def __init__(self, descriptor: int | None = None) -> None:
-        self._memory = memoryview(bytearray(SIZE) if descriptor is None else mmap.mmap(descriptor, SIZE))
+        self._map = (
+            mmap.mmap(-1, SIZE, mmap.MAP_PRIVATE) if descriptor is None else mmap.mmap(descriptor, SIZE)
+        )
+        self._memory = memoryview(self._map)
         self._deadline = self._memory[: _DEADLINE.size].cast("d")
         self._lock = threading.RLock()
         self._pauses = 0
@@ -44,6 +48,18 @@ class Trail:
         content = text.encode(errors="replace")[: _NOTE_BYTES - _LENGTH.size]
         start = _DEADLINE.size + _NOTES.index(name) * _NOTE_BYTES
         self._memory[start : start + _LENGTH.size + len(content)] = _LENGTH.pack(len(content)) + content
+
+    def close(self) -> None:
+        self._deadline.release()
+        self._memory.release()
+        self._map.close()
+
+    def keep_state(self, record: Mapping[str, object]) -> None:
+        """The device of the test's record."""
+        self["state"] = "\n".join(str(record[key]) for key in _STATE) if "mode" in record else ""
+
+    def state(self) -> dict[str, str]:
+        return dict(zip(_STATE, self["state"].splitlines(), strict=False))
 
     def clear(self) -> None:
         self._last_launch = None

@@ -31,7 +31,13 @@ class Specimen:
     ignores_stream: bool = False
 
     def but(self, old, new, check=None, *causes, **contract):
-        return replace(self, edits=(*self.edits, (old, new)), check=check, causes=causes, contract=self.contract | contract)
+        return replace(
+            self,
+            edits=(*self.edits, (old, new)),
+            check=check,
+            causes=causes,
+            contract=self.contract | contract,
+        )
 
     @property
     def kills_a_card(self):
@@ -41,7 +47,11 @@ class Specimen:
         return gemm_cases(dtype=self.dtype, **FAMILIES[self.family] | self.contract)
 
     def source(self):
-        text = (HERE / f"{self.family}.cu").read_text().replace('#include "common.cuh"', (HERE / "common.cuh").read_text())
+        text = (
+            (HERE / f"{self.family}.cu")
+            .read_text()
+            .replace('#include "common.cuh"', (HERE / "common.cuh").read_text())
+        )
         for old, new in self.edits:
             assert text.count(old) == 1, f"{old!r} is not in {self.family}.cu exactly once"
             text = text.replace(old, new)
@@ -50,14 +60,33 @@ class Specimen:
     def run_on(self, device):
         sample, source = self.cases()[0], self.source()
         kinds = {"IN": sample.dtype, "OUT": sample.out_dtype, "SUM": dtypes.accumulator_of(sample.dtype)}
-        defines = {key: dtypes.resolve(kind).cuda_type.replace("int8_t", "signed char").replace("32_t", "") for key, kind in kinds.items()}
+        defines = {
+            key: dtypes.resolve(kind).cuda_type.replace("int8_t", "signed char").replace("32_t", "")
+            for key, kind in kinds.items()
+        }
         names = ("start", "gemm", "end") if self.family == "split_k" else ("gemm",)
         kernels = {name: device.kernel(source, name, defines=defines) for name in names}
         side = FAMILIES[self.family]["tile"][0]
 
         def run(p, a, b, c, stream=None, workspace=None, **scaling):
-            extras = {"split_k": (workspace,), "scaled": (*map(scaling.get, ("bias", "scale_a", "scale_b")), p.scales == "block")}
-            arguments = (p.m, p.n, p.k, p.alpha, a, p.lda, b, p.ldb, p.beta, c, p.ldc, *extras.get(self.family, ()))
+            extras = {
+                "split_k": (workspace,),
+                "scaled": (*map(scaling.get, ("bias", "scale_a", "scale_b")), p.scales == "block"),
+            }
+            arguments = (
+                p.m,
+                p.n,
+                p.k,
+                p.alpha,
+                a,
+                p.lda,
+                b,
+                p.ldb,
+                p.beta,
+                c,
+                p.ldc,
+                *extras.get(self.family, ()),
+            )
             block = {"buffered": 64, "tensor_core": 128, "persistent": 32}.get(self.family, (16, 16))
             for name, kernel in kernels.items():
                 depth = 3 if self.family == "split_k" and name == "gemm" else p.batch

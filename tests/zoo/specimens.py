@@ -112,7 +112,7 @@ FAULTY = {
     "fp8_subnormals_flushed": ROW_SCALED.but("float(a[row * lda + i]) *", "(a[row * lda + i].__x & 0x78 ? float(a[row * lda + i]) : 0) *", "precision", RANGE, WEAK, out_dtype="fp32", alpha_beta=False),
     "row_scale_ignored": ROW_SCALED.but("scale_a[row] * scale_b[column]", "scale_b[column]", "values", SCALES),
     "first_block_scale_for_all": BLOCK_SCALED.but("scale_a[row * blocks + block]", "scale_a[row * blocks]", "values", SCALES),
-    "first_column_block_for_all": BLOCK_SCALED.but("column / 128 * blocks + block", "block", "values", SCALES, EDGE),
+    "first_column_block_for_all": BLOCK_SCALED.but("column / 128 * blocks + block", "block", "values", SCALES),
     "bias_ignored": ROW_SCALED.but(" + float(bias[column])", "", "values", "the bias is ignored"),
 }
 # fmt: on

@@ -26,3 +26,18 @@ extern "C" __global__ void read_all(uint4* memory, long long count) {
     }
     if (seen == 0x9e3779b9u) memory[0].x = 0;
 }
+
+// Independent chains of multiply-adds: 2 * 8 * 32 operations for each thread and round.
+extern "C" __global__ void multiply_add(float* out, float factor, int rounds) {
+    float chains[8];
+#pragma unroll
+    for (int i = 0; i < 8; ++i) chains[i] = float(threadIdx.x + i);
+    for (int round = 0; round < rounds; ++round) {
+#pragma unroll
+        for (int step = 0; step < 8 * 32; ++step) chains[step % 8] = chains[step % 8] * factor + 1.0f;
+    }
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) sum += chains[i];
+    if (sum < 0) *out = sum;
+}

@@ -32,6 +32,12 @@ def helper_kernel(device: Device, name: str) -> Kernel:
     return device.load_kernel(Request.of("kernel", _SOURCE, name), internal=True)
 
 
+def build_instruments(device: Device) -> None:
+    """So that an archive from a compile-only run has them."""
+    for name in ("spin", "hold", "read_all", "multiply_add"):
+        helper_kernel(device, name)
+
+
 class Instruments:
     """Streams are the driver's handles here."""
 

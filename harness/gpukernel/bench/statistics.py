@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 _Z95 = 1.96
 THROTTLED_BELOW = 0.98  # of the full clock rate
 
 
-class Interval(NamedTuple):
+@dataclass(frozen=True)
+class Interval:
     """An estimate, and the bounds that hold the true value 95 times in 100."""
 
     value: float
@@ -39,10 +39,15 @@ class Timing:
     median: float
     low: float  # the median's 95% interval
     high: float
-    samples: tuple[float, ...] = ()
+    count: int = 0  # of samples
     clock: float | None = None  # Hz, while the samples were taken
     full_clock: float | None = None  # Hz, of the card at rest
     synchronous: bool = False  # the call waits for the device, so its host time is included
+    samples: tuple[float, ...] = field(default=(), repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not 0 < self.low <= self.median <= self.high:
+            raise ValueError("a time must be positive, and lie between its low and high")
 
     @classmethod
     def of(
@@ -53,7 +58,10 @@ class Timing:
         full_clock: float | None = None,
         synchronous: bool = False,
     ) -> Timing:
-        return cls(*median_interval(samples), tuple(samples), clock, full_clock, synchronous)
+        middle, count = median_interval(samples), len(samples)
+        return cls(
+            middle.value, middle.low, middle.high, count, clock, full_clock, synchronous, tuple(samples)
+        )
 
     @property
     def throttled(self) -> bool:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Call = Callable[[], object]
 
+DEFAULT_BUDGET = 0.04  # seconds for each call
 _BATCH_ON_HOST = 0.002  # seconds of queueing; more could fill the driver's queue behind the hold
 _BATCH_ON_DEVICE = 0.004
 _HOLD_DEADLINE = 0.01
@@ -40,7 +41,7 @@ def time_calls(
     device: Device,
     calls: Sequence[Call],
     *,
-    budget: float = 0.04,
+    budget: float = DEFAULT_BUDGET,
     precision: float = 0.002,
     min_samples: int = 5,
     cold: bool = True,
@@ -106,10 +107,8 @@ class _Sampler:
         start, rounds = time.perf_counter(), 0
         with contextlib.nullcontext() if unheld else self.instruments.held(self.stream, deadline):
             while (
-                (time.perf_counter() - start < _BATCH_ON_HOST
-                and rounds * round_seconds < _BATCH_ON_DEVICE)
-                or not rounds
-            ):
+                time.perf_counter() - start < _BATCH_ON_HOST and rounds * round_seconds < _BATCH_ON_DEVICE
+            ) or not rounds:
                 for subject in subjects[:: -1 if rounds % 2 else 1]:
                     self._queue(subject)
                     queued.append(subject)

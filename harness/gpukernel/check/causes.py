@@ -115,7 +115,9 @@ def _epilogues(p: Gemm) -> Iterator[tuple[Finding, Model]]:
         yield Finding("unwritten", "C is expected to be zero", detail), lambda e: e.result(beta=1)
     if p.dtype == "int8":
         for name in "ab":
-            unsigned = finding("signed bytes are read as unsigned", f"negative values of {name.upper()} count 256 more", "")
+            unsigned = finding(
+                "signed bytes are read as unsigned", f"negative values of {name.upper()} count 256 more", ""
+            )
             yield unsigned, lambda e, name=name: e.result(e.product(**{name: getattr(e, name) % 256}))  # type: ignore[misc]
     if p.bias:
         yield finding("the bias is ignored", "the result is right without it", ""), lambda e: e.result(bias=0)
@@ -178,6 +180,9 @@ def _scales(p: Gemm) -> Iterator[tuple[Finding, Model]]:
         )
         models["scale_b's first block of K is used for all"] = lambda e: e.product(
             b=e.b / e.scale_b * e.scale_b[:1]
+        )
+        models["scale_b's first block of N is used for all"] = lambda e: e.product(
+            b=e.b / e.scale_b * e.first_scale_b
         )
     for detail, product in models.items():
         yield (

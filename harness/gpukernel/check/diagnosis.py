@@ -116,20 +116,28 @@ class Diagnosis:
         session, stage, recipe = self._session, self._stage, self._recipe
         if recipe.kind == recipes.EXTREME:
             if np.all(np.abs(window.got - window.expected) <= 2.0**-10 * np.abs(window.expected)):
-                return Finding("precision", "integer sums lose their last bits", "as if they were held in floats")
+                return Finding(
+                    "precision", "integer sums lose their last bits", "as if they were held in floats"
+                )
             return self._gross("it is right on small sums, and wrong on large ones or on -128")
         if found := causes.of_rounding(evidence.gather(stage, recipe, window)):
             return found
         weaker = weaker_than(session.compute, stage.element)
-        enough = next((each for each in weaker if not replace(session, compute=each).first_failure(stage)), None)
+        enough = next(
+            (each for each in weaker if not replace(session, compute=each).first_failure(stage)), None
+        )
         advice = f"If that is intended, pass compute={enough!r}." if enough else ""
         usual = replace(recipe, spread=(0, 0))
-        trials = (stage.trial(session.run, usual.seeded(seed), self._failure.round.conditions) for seed in range(8))
+        trials = (
+            stage.trial(session.run, usual.seeded(seed), self._failure.round.conditions) for seed in range(8)
+        )
         if usual != recipe and window.wrong.sum() >= 8 and not any(each.symptom for each in trials):
             detail = "it is right on inputs near 1: look for lost subnormals, or a type of too small a range"
             return Finding("precision", "very small or large inputs are mishandled", detail, advice)
         if enough:
-            return Finding("precision", "weaker arithmetic", f"it passes as {enough}, but not as declared", advice)
+            return Finding(
+                "precision", "weaker arithmetic", f"it passes as {enough}, but not as declared", advice
+            )
         norms = window.allowed / recipe.allowed.per_norm
         is_gross = np.any(~(np.abs(window.got - window.expected) <= norms / 2) & window.wrong)
         return self._gross("the errors are too large for rounding") if is_gross else Finding("precision")

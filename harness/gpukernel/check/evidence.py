@@ -45,6 +45,7 @@ class Evidence:
     bias: Numbers
     scale_a: Numbers
     scale_b: Numbers
+    first_scale_b: Numbers  # those of its first column
     memory: dict[str, Numbers]  # each of A, B and C as it is stored, if it is small
 
     def product(self, a: Numbers | None = None, b: Numbers | None = None) -> Numbers:
@@ -129,9 +130,10 @@ def gather(stage: GemmStage, recipe: Recipe, window: Window) -> Evidence:
         return matrix[(min(window.batch, len(matrix) - 1), *chosen)].numpy().astype(np.float64)
 
     scale_a, scale_b = part("scale_a", rows, depth, 1.0), part("scale_b", depth, columns, 1.0)
+    first_scale_b = part("scale_b", depth, slice(1), 1.0)
     if problem.scales == "block":
         blocks = np.arange(problem.k) // SCALE_BLOCK
-        scale_a = scale_a[:, blocks]
+        scale_a, first_scale_b = scale_a[:, blocks], first_scale_b[blocks]
         scale_b = part("scale_b", depth, slice(None))[blocks][:, np.r_[columns] // SCALE_BLOCK]
     operands = (
         part("a", rows, depth),
@@ -139,7 +141,7 @@ def gather(stage: GemmStage, recipe: Recipe, window: Window) -> Evidence:
         part("c", rows, columns),
         part("bias", depth, columns),
     )
-    return Evidence(problem, window, *operands, scale_a, scale_b, memory)
+    return Evidence(problem, window, *operands, scale_a, scale_b, first_scale_b, memory)
 
 
 def _worst_place(problem: Gemm, tally: Tally) -> tuple[int, int, int]:

@@ -10,9 +10,9 @@ from gpukernel.check import recipes
 from gpukernel.check.guarded import Guarded, poison_of, pool_of
 from gpukernel.check.recipes import Recipe
 from gpukernel.check.tools import PROBLEM, Step, packed_format, packed_matrix
-from gpukernel.check.trial import Conditions, Outcome, Stage, remark_on_returned_result
+from gpukernel.check.trial import Conditions, Outcome, Stage, on_device, remark_on_returned_result
 from gpukernel.core import dtypes
-from gpukernel.core.errors import KernelCheckError, Unsupported
+from gpukernel.core.errors import CHECKS, KernelCheckError, Unsupported
 from gpukernel.core.gemm import SCALE_BLOCK, Gemm, cdiv
 from gpukernel.device import Array, Device
 from gpukernel.device.backend import Transfer
@@ -89,7 +89,7 @@ class GemmStage(Stage):
         self.release(self._replacements)
         self._replacements = []
         for name, value in self._prepared(arguments).items():
-            if (array := self.on_device(value)) is None:
+            if (array := on_device(self.device, value)) is None:
                 arguments[name] = value
                 continue
             watched[name] = self.guarded_copy(f"the prepared {name}", array, conditions.placement)
@@ -210,7 +210,7 @@ class GemmStage(Stage):
 
     def _result_from(self, returned: object) -> Array:
         __tracebackhide__ = True
-        c, result = self.operands["c"].array, self.on_device(returned)
+        c, result = self.operands["c"].array, on_device(self.device, returned)
         if result is None:
             return c
         if result.shape != c.shape:
@@ -226,9 +226,12 @@ class GemmStage(Stage):
         return result
 
 
-def timing_recipe(problem: Gemm) -> Recipe:
-    """Dense and random in every bit, as a card's speed depends on its data."""
-    return Recipe(recipes.REAL, amplitude=127, addend_amplitude=3, seed=problem.m + problem.n + problem.k)
+def random_operands(device: Device, problem: Gemm) -> dict[str, Array]:
+    """A problem's arrays by name, dense and random in every bit, as a card's speed depends on its data."""
+    with GemmStage(device, problem, frozenset(CHECKS), None) as stage:
+        stage.fill(Recipe(recipes.REAL, amplitude=127, addend_amplitude=3), Conditions("start"))
+        device.synchronize()
+        return {name: stage.disown(operand) for name, operand in stage.operands.items()}
 
 
 def _require_room(device: Device, problem: Gemm) -> None:

@@ -111,6 +111,11 @@ class Stage:
         self._owned.append(operand)
         return operand
 
+    def disown(self, operand: Guarded) -> Array:
+        """Its memory then lives as long as the array does."""
+        self._owned.remove(operand)
+        return operand.array
+
     def release(self, operands: Iterable[Guarded]) -> None:
         for operand in list(operands):
             self._owned.remove(operand)
@@ -121,13 +126,6 @@ class Stage:
         operand.place(placement)
         operand.array.copy_from(array)
         return operand
-
-    def on_device(self, value: object) -> Array | None:
-        """An array of any library, copied over if it is on the host; None for anything else."""
-        if (array := self.device.wrap(value)) is not None:
-            return array
-        is_array = getattr(value, "shape", ()) and hasattr(value, "__array__")
-        return self.device.array(foreign.as_numpy(value)) if is_array else None
 
     def fill_bytes(self, operand: Guarded, byte: int) -> None:
         """A huge leading dimension is mostly padding, which must stay untouched to stay cheap."""
@@ -194,6 +192,14 @@ class Stage:
             if watch.changed and not outcome.changed:
                 outcome.changed = operand.name
         return outcome
+
+
+def on_device(device: Device, value: object) -> Array | None:
+    """An array of any library, copied over if it is on the host; None for anything else."""
+    if (array := device.wrap(value)) is not None:
+        return array
+    is_array = getattr(value, "shape", ()) and hasattr(value, "__array__")
+    return device.array(foreign.as_numpy(value)) if is_array else None
 
 
 def remark_on_returned_result() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import importlib
 import itertools
@@ -25,6 +26,15 @@ Origin = Literal["compiler", "cache", "archive", "failed"]
 
 def toolchain(name: str) -> Toolchain:
     return cast(Toolchain, importlib.import_module(f"gpukernel.compiler.{name}"))
+
+
+@functools.cache
+def compiler_of(vendor: str) -> str:
+    """The name and version of the compiler that is tried first, for the record."""
+    found = next((tool for tool in toolchain(vendor).tools() if tool.found), None)
+    return (
+        f"{found.name} {found.detail.partition(' at ')[0]}" if found and "/" not in found.detail[:1] else ""
+    )
 
 
 def build(request: Request, arch: Arch, *, emulated: bool = False) -> Binary:

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Generic, Literal, TypeVar
 
-__all__ = ["Outcome", "run_tasks"]
+__all__ = ["Outcome", "describe_exit", "run_tasks"]
 
 Task = TypeVar("Task")
 Value = TypeVar("Value")
@@ -171,7 +171,7 @@ class _Worker:
             except (EOFError, OSError):
                 alive = False
         if not alive:
-            return "crashed", None, _describe_exit(self._await_exit())
+            return "crashed", None, f"the worker {describe_exit(self._await_exit())}"
         if time.monotonic() >= self.deadline:
             limit = self._timeout if self._ready else _STARTUP_SECONDS
             return "timeout", None, f"no answer within {limit:g} s"
@@ -198,12 +198,13 @@ def _kill_group_on_hangup(pipe: int, group: int) -> None:
     fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
 
 
-def _describe_exit(code: int | None) -> str:
+def describe_exit(code: int | None) -> str:
+    """What became of a process, to follow its name."""
     if code is None:
-        return "the worker closed its connection"
+        return "closed its connection"
     if code >= 0:
-        return f"the worker exited with status {code}"
-    return f"the worker was killed by signal {-code} ({signal.strsignal(-code)})"
+        return f"exited with status {code}"
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})"
 
 
 def _serve(descriptor: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import hashlib
 import itertools
 import math
@@ -204,6 +205,7 @@ class Device:
                 break
             except OutOfMemory:
                 if attempt == 0:
+                    gc.collect()  # the traceback of an earlier error may hold arrays
                     self.trim()
                 elif not (self.wait_for_memory and self.wait_for_memory(nbytes)):
                     raise

@@ -22,9 +22,13 @@ def test_k_covers_each_tile_count_and_both_sides_of_the_first_three():
     assert max(depths) > 4096
 
 
-@pytest.mark.parametrize("switches", [{}, {"huge": True, "misaligned": True, "stream": True, "nonfinite": True}])
+@pytest.mark.parametrize(
+    "switches", [{}, {"huge": True, "misaligned": True, "stream": True, "nonfinite": True}]
+)
 def test_every_case_keeps_to_the_limits(switches):
-    for each in cases(multiple_of=(64, 8, 16), min_k=40, strides=False, alpha_beta=False, bias=True, **switches):
+    for each in cases(
+        multiple_of=(64, 8, 16), min_k=40, strides=False, alpha_beta=False, bias=True, **switches
+    ):
         assert (each.m % 64, each.n % 8, each.k % 16, each.alpha, each.beta) == (0, 0, 0, 1, 0)
         assert (each.lda, each.ldb, each.ldc, each.bias) == (each.k, each.k, each.n, True)
         assert each.k >= 40
@@ -48,7 +52,11 @@ def test_what_is_asked_for_is_added():
 
 @pytest.mark.parametrize(
     ("limits", "message"),
-    [({"tile": (16, 16)}, "tile must be"), ({"multiple_of": 0}, "multiple_of must be"), ({"colour": 1}, "colour")],
+    [
+        ({"tile": (16, 16)}, "tile must be"),
+        ({"multiple_of": 0}, "multiple_of must be"),
+        ({"colour": 1}, "colour"),
+    ],
 )
 def test_bad_limits_are_named(limits, message):
     with pytest.raises((TypeError, ValueError), match=message):

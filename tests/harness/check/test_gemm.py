@@ -32,7 +32,9 @@ def problems(draw):
     out_dtype = draw(st.none() | st.sampled_from(GEMM_DTYPES))
     is_whole = "int" in (out_dtype or dtype)
     factors = st.sampled_from([1, 0, -1, 2, 3] + [0.5, 0.3, -1.7, 1e-3, 40.0] * (not is_whole))
-    m, n, k = (draw(st.sampled_from(sizes)) for sizes in ((0, 1, 7, 70), (0, 1, 5, 400), (0, 1, 3, 130, 1100)))
+    m, n, k = (
+        draw(st.sampled_from(sizes)) for sizes in ((0, 1, 7, 70), (0, 1, 5, 400), (0, 1, 3, 130, 1100))
+    )
     return Gemm(
         m, n, k, dtype=dtype, out_dtype=out_dtype, layout=draw(st.text("rc", min_size=3, max_size=3)),
         lda=draw(st.sampled_from([None, 1200])), ldc=draw(st.sampled_from([None, 403])),
@@ -47,7 +49,11 @@ def problems(draw):
 def test_the_reference_agrees_with_numpy_in_float64(device, problem):
     def run(p, a, b, c, **extras):
         result = exact_result(p, a, b, c, **extras)
-        c.copy_from(np.rint(result).clip(np.iinfo(c.dtype).min, np.iinfo(c.dtype).max) if "int" in p.out_dtype else result)
+        c.copy_from(
+            np.rint(result).clip(np.iinfo(c.dtype).min, np.iinfo(c.dtype).max)
+            if "int" in p.out_dtype
+            else result
+        )
 
     check_gemm(device, run, problem, seed=0)
 
@@ -55,7 +61,9 @@ def test_the_reference_agrees_with_numpy_in_float64(device, problem):
 @pytest.mark.parametrize("fault", OUTPUT_FAULTS)
 def test_the_eight_output_faults_are_caught(device, fault):
     error = failure(device, spoiled(OUTPUT_FAULTS[fault]), LONG, seed=0)
-    assert error.check == ("precision" if fault in ("an fp16 accumulator", "a truncated output") else "values")
+    assert error.check == (
+        "precision" if fault in ("an fp16 accumulator", "a truncated output") else "values"
+    )
 
 
 @pytest.mark.parametrize("fault", ["an fp16 accumulator", "a truncated output", "a scale off by 0.5%"])
@@ -81,7 +89,13 @@ def test_tf32_is_told_from_fp32_at_any_k(device, k):
 
 @pytest.mark.parametrize(
     "name",
-    ["c_read_at_beta_0", "store_into_padding", "unused_read_past_k", "workspace_assumed_clean", "tf32_for_fp32"],
+    [
+        "c_read_at_beta_0",
+        "store_into_padding",
+        "unused_read_past_k",
+        "workspace_assumed_clean",
+        "tf32_for_fp32",
+    ],
 )
 def test_skipping_its_check_lets_a_fault_pass(device, name):
     specimen = FAULTY[name]
@@ -129,7 +143,9 @@ def test_a_returned_array_is_the_result(device):
     entries = []
     with journal.listening(entries.append):
         check_gemm(device, lambda p, a, b, c: read(a) @ read(b), SMALL)
-    assert any("could not watch the output" in entry.text for entry in entries if isinstance(entry, journal.Remark))
+    assert any(
+        "could not watch the output" in entry.text for entry in entries if isinstance(entry, journal.Remark)
+    )
     assert failure(device, lambda p, a, b, c: -read(a) @ read(b), SMALL).check == "values"
     assert "shape (24, 20)" in str(failure(device, lambda p, a, b, c: (read(a) @ read(b)).T, SMALL))
     check_gemm(device, lambda *operands: numpy_gemm(*operands) or 0, SMALL)
@@ -152,7 +168,9 @@ def test_prepared_operands_are_guarded_like_the_rest(device):
 
 @pytest.mark.parametrize("layout", ["".join(each) for each in itertools.product("rc", repeat=3)])
 def test_operands_follow_the_contract(device, layout):
-    problem = Gemm(3, 200, 130, dtype="fp8", layout=layout, lda=256, batch=2, bias=True, scales="block", workspace=10)
+    problem = Gemm(
+        3, 200, 130, dtype="fp8", layout=layout, lda=256, batch=2, bias=True, scales="block", workspace=10
+    )
     seen = []
 
     def run(p, a, b, c, **extras):
@@ -202,7 +220,9 @@ def test_a_run_that_closes_over_its_problem_is_not_shrunk(device):
     assert failure(device, lambda p, a, b, c: c.copy_from(np.ones((case.m, case.n))), case).smallest is None
 
 
-@pytest.mark.parametrize(("name", "argument"), [("lda_ignored", "strides=False"), ("beta_ignored", "alpha_beta=False")])
+@pytest.mark.parametrize(
+    ("name", "argument"), [("lda_ignored", "strides=False"), ("beta_ignored", "alpha_beta=False")]
+)
 def test_a_missing_feature_names_the_argument(device, name, argument):
     assert argument in str(next(FAULTY[name].verdicts(device, seed=0)))
 

@@ -51,7 +51,10 @@ def test_each_check_catches_its_fault(old, new, check):
         lambda x: np.cumsum(np.abs(x), axis=1),
         lambda x: np.cumsum(x.ravel())[-1],
         lambda x: x / 2 * (1 + np.tanh(0.7978845608 * (x + 0.044715 * x**3))),
-        lambda x: (x - x.mean(1, keepdims=True)) / np.sqrt((x * x).mean(1, keepdims=True) - x.mean(1, keepdims=True) ** 2),
+        lambda x: (
+            (x - x.mean(1, keepdims=True))
+            / np.sqrt((x * x).mean(1, keepdims=True) - x.mean(1, keepdims=True) ** 2)
+        ),
         lambda x: np.cumsum(x[:, None] * x, axis=2)[..., -1],
         softmax,
     ],

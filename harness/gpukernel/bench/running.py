@@ -1,0 +1,146 @@
+"""`benchmark`: check a kernel, then time it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from gpukernel.bench.gate import Comparison
+from gpukernel.bench.instruments import build_instruments
+from gpukernel.bench.records import Baseline, Benchmark, Untimed
+from gpukernel.bench.roofline import roofline_of
+from gpukernel.bench.statistics import ratio
+from gpukernel.bench.timer import DEFAULT_BUDGET, Call, time_calls
+from gpukernel.bench.vendor import Cublas, cublas
+from gpukernel.check import check_gemm, random_operands
+from gpukernel.check.gemm_stage import Prepare, Run
+from gpukernel.check.trial import on_device
+from gpukernel.core import journal
+from gpukernel.core.errors import CHECKS, CompiledOnly, Unsupported
+from gpukernel.core.gemm import Gemm
+
+if TYPE_CHECKING:
+    from gpukernel.device import Array, Device
+
+_SECOND_LOOK = 3  # times the budget
+
+
+def benchmark(
+    device: Device,
+    run: Run,
+    problem: Gemm | None = None,
+    *,
+    baseline: Run | Literal["cublas"] | None = None,
+    prepare: Prepare | None = None,
+    compute: str | None = None,
+    skip: Iterable[str] = (),
+    name: str | None = None,
+    flops: int | None = None,
+    bytes_moved: int | None = None,
+    budget: float = DEFAULT_BUDGET,
+    _judge: Callable[[Benchmark], Comparison] | None = None,
+    _alone: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+) -> Benchmark | Untimed:
+    """Check `run` on `problem` as `check_gemm` does, then time it on random data with cold caches.
+
+    Without a problem, `run` takes no arguments and is only timed; `flops` and `bytes_moved` then give its
+    rates. `baseline` is another such `run`, or `"cublas"`, and is timed in turns with it. `budget` is the
+    most seconds to sample each for. Where there is no GPU it is checked but not timed, and asking the
+    result for a figure raises `Unsupported`.
+    """
+    __tracebackhide__ = True
+    if isinstance(baseline, str) and (baseline != "cublas" or problem is None):
+        raise ValueError(f"baseline must be a function, or 'cublas' beside a Gemm, not {baseline!r}")
+    name = name or _name_of(run)
+    if device.compile_only:
+        build_instruments(device)
+    if problem is not None:
+        check_gemm(device, run, problem, prepare=prepare, compute=compute, skip=skip)
+        flops, bytes_moved = flops or problem.flops, bytes_moved or problem.bytes_moved
+    if device.info.mode != "hardware":
+        return _not_timed(device, run if problem is None else None, name)
+    calls, rival, stream = _calls(device, run, problem, baseline, prepare, compute)
+
+    def measure(seconds: float) -> Benchmark:
+        timings = time_calls(device, calls, budget=seconds, stream=stream)
+        beside = Baseline(_name_of(rival), timings[1], ratio(timings[1], timings[0])) if rival else None
+        result = Benchmark(name, timings[0], problem, flops, bytes_moved, roofline, beside)
+        return replace(result, comparison=_judge(result)) if _judge else result
+
+    with _alone():
+        roofline = roofline_of(device, problem and problem.dtype, compute) if bytes_moved else None
+        result = measure(budget)
+        if result.comparison and result.comparison.verdict in ("slower", "undecided"):
+            is_suspect, result = result.comparison.verdict == "slower", measure(_SECOND_LOOK * budget)
+            if not is_suspect and result.comparison and result.comparison.verdict == "slower":
+                result = measure(_SECOND_LOOK * budget)  # which must hold twice
+    return result
+
+
+def _not_timed(device: Device, unchecked: Run | None, name: str) -> Untimed:
+    if unchecked:
+        unchecked()
+        device.synchronize()
+    if device.compile_only:
+        raise CompiledOnly
+    reason = "the emulator's speed says nothing of a GPU's, so nothing was timed"
+    journal.record(journal.Remark(reason))
+    return Untimed(name, reason)
+
+
+def _calls(
+    device: Device,
+    run: Run,
+    problem: Gemm | None,
+    baseline: Any,
+    prepare: Prepare | None,
+    compute: str | None,
+) -> tuple[list[Call], Run | None, object]:
+    """What to time, the baseline if there is one, and the stream."""
+    __tracebackhide__ = True
+    if problem is None:
+        return [run, *filter(None, [baseline])], baseline, None
+    arrays = random_operands(device, problem)
+    stream = device.stream() if problem.stream else None
+    calls = [bound_call(run, problem, arrays, prepare, stream)]
+    if baseline is None:
+        return calls, None, stream
+    try:
+        rival = cublas(device, compute=compute) if baseline == "cublas" else baseline
+        if not isinstance(rival, Cublas):
+            check_gemm(
+                device, rival, problem, compute=compute, skip=[name for name in CHECKS if name != "values"]
+            )
+        theirs = bound_call(
+            rival, problem, arrays, rival.prepare if isinstance(rival, Cublas) else None, stream
+        )
+        theirs()
+    except Unsupported as error:
+        journal.record(journal.Remark(f"no baseline: {str(error).replace(repr(problem), 'the problem')}"))
+        return calls, None, stream
+    return [*calls, theirs], rival, stream
+
+
+def bound_call(
+    run: Run,
+    problem: Gemm,
+    arrays: Mapping[str, Array],
+    prepare: Prepare | None = None,
+    stream: object = None,
+) -> Call:
+    """`run` with its arguments, after `prepare` has had its say."""
+    device = arrays["c"].device
+    replacements = (prepare and prepare(problem, **arrays)) or {}
+    given = {**arrays, **{name: on_device(device, value) or value for name, value in replacements.items()}}
+    operands = [given.pop(name) for name in "abc"]
+    return functools.partial(run, problem, *operands, **given, **({"stream": stream} if stream else {}))
+
+
+def _name_of(run: object) -> str:
+    inner = run.func if isinstance(run, functools.partial) else run
+    return (
+        repr(run) if isinstance(run, Cublas) else getattr(inner, "__name__", type(inner).__name__).strip("<>")
+    )

@@ -1,0 +1,203 @@
+"""Runs the tests that the supervisor names, and tells it all that pytest's reporters would be told."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import faulthandler
+import math
+import os
+import pickle
+import signal
+import traceback
+import warnings
+from collections.abc import Generator
+from typing import Any, NoReturn
+
+import pytest
+
+from pytest_gpukernel import devices, markers, options, outcomes, records, trail
+from pytest_gpukernel.capture import flush_host
+from pytest_gpukernel.isolation import measuring, sanitizer
+from pytest_gpukernel.isolation.channel import Channel
+
+_REPORTING = ("runtest_logstart", "runtest_logreport", "runtest_logfinish", "warning_recorded")
+_PR_SET_PDEATHSIG, _UNBUFFERED = 1, 2
+
+
+def serve_after_fork(session: pytest.Session, descriptors: list[int]) -> NoReturn:
+    try:
+        _die_with_parent()
+        # What is set up already belongs to the supervisor, which will tear it down.
+        for finalizers, _ in session._setupstate.stack.values():
+            finalizers.clear()
+        Runner(session, Channel(descriptors[0]), descriptors[1:]).serve()
+    finally:
+        os._exit(0)
+
+
+class Fresh:
+    """Makes a newly started pytest a runner: it collects in silence, and never reaches the end of its session."""
+
+    def __init__(self, config: pytest.Config, descriptors: list[int]) -> None:
+        _die_with_parent()
+        self._channel, self._files = Channel(descriptors[0]), descriptors[1:]
+        config.stash[records.SEED], self._worker_input = self._channel.receive() or ()
+        config.stash[records.IS_RUNNER] = True
+        vars(config.option).update(numprocesses=0, dist="no", distload=False, tx=[], cacheclear=False)
+        self._terminal: Any = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> Generator[None, None, None]:
+        manager = session.config.pluginmanager
+        self._terminal = manager.get_plugin("terminalreporter")
+        others = [self._terminal] if self._terminal else []
+        for name in ("collection", "collectreport", "collection_finish", "deselected"):
+            setattr(manager.hook, f"pytest_{name}", manager.subset_hook_caller(f"pytest_{name}", others))
+        with _silenced(self._terminal):
+            return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
+        try:
+            if self._worker_input:
+                session.config.workerinput = self._worker_input  # type: ignore[attr-defined]
+            Runner(session, self._channel, self._files).serve()
+        finally:
+            os._exit(0)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> NoReturn:
+        os._exit(3)  # collection failed, and files such as JUnit's are the supervisor's to write
+
+
+class Runner:
+    def __init__(self, session: pytest.Session, channel: Channel, files: list[int]) -> None:
+        self._session, self._config, self._channel = session, session.config, channel
+        self._items = {item.nodeid: item for item in session.items}
+        self._trail = self._config.stash[trail.TRAIL] = trail.Trail(files[0])
+        self._config.stash[records.IS_RUNNER] = True
+        self._has_begun = False  # pytest tells a new plugin of every earlier warning
+        self._share_output(*files[1:])
+        manager = self._config.pluginmanager
+        others = list(manager.get_plugins())
+        manager.register(self)
+        for name in (f"pytest_{each}" for each in _REPORTING):
+            setattr(manager.hook, name, manager.subset_hook_caller(name, others))
+        if options.value(self._config, "sanitizer"):
+            manager.register(sanitizer.Findings())
+
+    def serve(self) -> None:
+        try:
+            while not self._run(*(self._channel.receive() or ())[1:]):
+                pass
+        except EOFError:
+            pass
+        except KeyboardInterrupt:
+            self._last_words("interrupted")
+        except pytest.exit.Exception as request:
+            self._last_words("exit", request.msg, request.returncode)
+        except BaseException:
+            self._last_words("error", traceback.format_exc())
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor will not wait for long
+            with contextlib.suppress(BaseException):
+                self._session._setupstate.teardown_exact(None)
+            flush_host()
+
+    def _run(self, name: str, following: str | None) -> bool:
+        """`following` is empty if the next test is not this process's. Returns whether it is unfit for more."""
+        if name not in self._items:
+            raise LookupError(f"{name} was not collected again; test ids must be the same in every process")
+        item, session = self._items[name], self._session
+        nextitem = None if following is None else self._items.get(following, session)
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        self._trail.allow(math.inf)
+        if lines := measuring.take():
+            self._tell("coverage", lines)
+        if session.shouldstop or session.shouldfail:
+            self._tell("stop", session.shouldstop, session.shouldfail)
+        is_spent = item.stash.get(outcomes.SPOILED, False) or any(each.lost for each in devices.opened())
+        self._channel.send("done", is_spent)
+        return is_spent
+
+    def _tell(self, *message: object) -> None:
+        """It waits for the answer, so that the two processes' output stays in order."""
+        with self._trail.waiting():
+            self._channel.send(*message)
+            self._channel.receive()
+
+    def _last_words(self, *message: object) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._channel.send(*message)
+
+    def _share_output(self, output: int, errors: int, stack: int) -> None:
+        """Capture into the supervisor's files, so that it has what a dying test wrote."""
+        capture = getattr(self._config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
+        for stream, descriptor in (("out", output), ("err", errors)):
+            if hasattr(each := getattr(capture, stream, None), "targetfd"):
+                os.dup2(descriptor, each.tmpfile.fileno())  # type: ignore[union-attr]
+        libc = ctypes.CDLL(None)
+        libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, 0)
+        faulthandler.enable(stack, all_threads=False)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
+        self._tell("report", {key: _portable(value) for key, value in data.items()})
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
+        if when == "runtest" and self._has_begun:
+            message, category = warning_message.message, warning_message.category
+            if _portable((message, category)) != (message, category):
+                message, category = UserWarning(f"{category.__name__}: {message}"), UserWarning
+            self._tell("warning", message, category, warning_message.filename, warning_message.lineno)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        self._has_begun = True
+        self._start_phase(item)
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        self._start_phase(item)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        self._start_phase(item)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, object, object]:
+        self._trail.allow(math.inf)
+        return (yield)
+
+    def pytest_enter_pdb(self) -> None:
+        self._trail.allow(math.inf)
+
+    def _start_phase(self, item: pytest.Item) -> None:
+        self._trail.keep_state(records.of(item))
+        with contextlib.suppress(ValueError):  # a bad marker, which fails the test
+            self._trail.allow(markers.timeout(item))
+
+
+def _portable(value: object) -> object:
+    """A test may attach anything to its report."""
+    try:
+        pickle.loads(pickle.dumps(value))
+    except Exception:
+        return [tuple(map(str, each)) for each in value] if isinstance(value, list) else repr(value)
+    return value
+
+
+@contextlib.contextmanager
+def _silenced(terminal: Any) -> Generator[None, None, None]:
+    with contextlib.ExitStack() as stack:
+        if terminal:
+            stack.callback(setattr, terminal._tw, "_file", terminal._tw._file)
+            terminal._tw._file = stack.enter_context(open(os.devnull, "w"))  # noqa: PTH123
+        yield
+
+
+def _die_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

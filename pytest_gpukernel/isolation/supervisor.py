@@ -1,0 +1,132 @@
+"""Hands tests to the runner and reports them here, also when the runner dies or hangs."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Container
+from typing import Any
+
+import pytest
+
+from pytest_gpukernel import markers, records
+from pytest_gpukernel.isolation import measuring
+from pytest_gpukernel.isolation.process import RunnerProcess
+
+_MOST_OUTPUT = 2**20  # characters of each stream that a crash report keeps
+_POLL_SECONDS = 0.1
+
+
+class Supervisor:
+    def __init__(self, session: pytest.Session, files: Container[object]) -> None:
+        self._session, self._config, self._files = session, session.config, files
+        self._runner: RunnerProcess | None = None
+        self._phase = "setup"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if item.path not in self._files or records.IS_RUNNER in self._config.stash:
+            return None
+        # The runner sets its own timer. This one would go off outside any test.
+        if cancel := getattr(item.ihook, "pytest_timeout_cancel_timer", None):
+            cancel(item=item)
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        self._phase, start = "setup", time.time()
+        runner = self._runner = self._runner or RunnerProcess(self._session)
+        stays = nextitem is not None and nextitem.path in self._files
+        runner.send("run", item.nodeid, nextitem and (nextitem.nodeid if stays else ""))
+        if cause := self._follow(runner, item):
+            self._report_death(runner, item, cause, start)
+        if runner.is_spent:
+            self._retire(patience=0 if cause else 5)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        self._retire(patience=3 if exitstatus == pytest.ExitCode.INTERRUPTED else 60)
+
+    def pytest_unconfigure(self) -> None:
+        self._retire(patience=0)
+
+    def _retire(self, *, patience: float) -> None:
+        runner, self._runner = self._runner, None
+        if runner:
+            runner.end(patience)
+
+    def _follow(self, runner: RunnerProcess, item: pytest.Item) -> str | None:
+        """Pass on what the runner says until the test is over. Returns why it is not, if it never will be."""
+        while True:
+            try:
+                kind, *content = runner.receive(min(_POLL_SECONDS, max(runner.trail.seconds_left(), 0))) or (
+                    "",
+                )
+            except EOFError:
+                from gpukernel.core.workers import describe_exit
+
+                return f"the test's process {describe_exit(runner.wait(5))}"
+            if kind == "done":
+                runner.is_spent = content[0]
+                return None
+            if kind:
+                self._handle(item, kind, *content)
+                runner.send("go on")
+            elif runner.trail.seconds_left() <= 0:
+                return f"the test overran its timeout of {markers.timeout(item):g} s"
+
+    def _handle(self, item: pytest.Item, kind: str, *content: Any) -> None:
+        hook = self._config.hook
+        if kind == "report":
+            report = hook.pytest_report_from_serializable(config=self._config, data=content[0])
+            if type(report).__name__ == "TestReport":  # and not one of a subtest
+                self._phase = {"setup": "call" if report.passed else "teardown", "call": "teardown"}.get(
+                    report.when, ""
+                )
+            item.ihook.pytest_runtest_logreport(report=report)
+        elif kind == "warning":
+            details = {"warning_message": warnings.WarningMessage(*content), "when": "runtest"}
+            hook.pytest_warning_recorded.call_historic(
+                kwargs={**details, "nodeid": item.nodeid, "location": None}
+            )
+        elif kind == "coverage":
+            measuring.add(content[0])
+        elif kind == "stop":
+            self._session.shouldstop, self._session.shouldfail = content
+        elif kind == "interrupted":
+            raise KeyboardInterrupt
+        elif kind == "exit":
+            pytest.exit(*content)
+        else:
+            raise RuntimeError(f"pytest-gpukernel's runner failed:\n{content[0]}")
+
+    def _report_death(self, runner: RunnerProcess, item: pytest.Item, cause: str, start: float) -> None:
+        runner.kill()
+        notes, phase = runner.trail, self._phase or "teardown"
+        record = {**records.of(item), **runner.trail.state(), "seed": records.seed(self._config)}
+        finding = {"cause": cause, "kernel": records.kernel_of(notes["launch"]), "message": cause}
+        output, errors, stack = (text[-_MOST_OUTPUT:] for text in runner.output())
+        text = "\n\n".join(
+            filter(None, (f"{cause}, during {phase}", records.context(item, record, notes), stack))
+        )
+        sections = [
+            (f"Captured {name} {phase}", each)
+            for name, each in (("stdout", output), ("stderr", errors))
+            if each
+        ]
+        common: dict[str, Any] = {
+            "nodeid": item.nodeid,
+            "location": item.location,
+            "keywords": dict.fromkeys(item.keywords, 1),
+        }
+        now = time.time()
+        timing: dict[str, Any] = {"start": start, "stop": now, "duration": now - start}
+        death = {"outcome": "failed", "longrepr": text, "when": phase, "sections": sections, **timing}
+        reports = [pytest.TestReport(**common, **death, gpukernel={**record, "finding": finding})]
+        if phase != "teardown":  # JUnit's writer, among others, closes a test on this one
+            reports.append(
+                pytest.TestReport(
+                    **common, outcome="passed", longrepr=None, when="teardown", sections=sections
+                )
+            )
+        for report in reports:
+            item.ihook.pytest_runtest_logreport(report=report)

@@ -1,0 +1,61 @@
+"""Makes Hypothesis tests that take a device quiet, and stops them at a case that kills the GPU."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from gpukernel.core.errors import Unsupported
+from pytest_gpukernel import outcomes, trail
+
+
+class _Stop(BaseException):
+    """Hypothesis would go on, and take every later example for a smaller failing one."""
+
+
+@pytest.hookimpl(wrapper=True, trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    test, device = getattr(item, "obj", None), item.stash.get(outcomes.DEVICE, None)
+    if device is None or not hasattr(test, "hypothesis"):
+        return (yield)
+    _allow_time_to_compile(getattr(test, "__func__", test))
+    handle: Any = test.hypothesis  # type: ignore[union-attr]
+    inner, notes, fixtures = handle.inner_test, trail.of(item.config), getattr(item, "funcargs", {})
+
+    @functools.wraps(inner)
+    def example(*args: object, **kwargs: object) -> object:
+        __tracebackhide__ = True
+        notes["example"] = ", ".join(
+            f"{name}={value!r}" for name, value in kwargs.items() if name not in fixtures
+        )
+        try:
+            return inner(*args, **kwargs)
+        except Exception as error:
+            if isinstance(error, Unsupported) or device.lost:
+                raise _Stop(error) from None
+            raise
+
+    handle.inner_test = example
+    try:
+        return (yield)
+    except _Stop as stop:
+        cause = stop.args[0]
+    finally:
+        handle.inner_test = inner
+    raise cause
+
+
+def _allow_time_to_compile(test: Any) -> None:
+    """A deadline of the test's own stays."""
+    from hypothesis import HealthCheck, settings
+
+    own = test._hypothesis_internal_use_settings
+    is_default = own.deadline == settings.get_profile("default").deadline
+    quiet = {*own.suppress_health_check, HealthCheck.too_slow}
+    test._hypothesis_internal_use_settings = settings(
+        own, deadline=None if is_default else own.deadline, suppress_health_check=quiet
+    )

@@ -1,0 +1,151 @@
+"""Gathers the run's results from its reports, for the table of times and for `save`, `compare` and `report`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_gpukernel import options, records
+
+if TYPE_CHECKING:
+    from gpukernel.bench.history import Reference, SavedTime
+    from gpukernel.bench.results import Result, Run
+
+_DEVICE_FACTS = ("arch", "mode", "backend", "driver", "compiler")
+_EARLIER: pytest.StashKey[list[Run]] = pytest.StashKey()
+_REFERENCE: pytest.StashKey[Reference] = pytest.StashKey()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if records.is_reporter(config):
+        config.pluginmanager.register(Results(config), "gpukernel-results")
+
+
+def reference(config: pytest.Config) -> Reference | None:
+    """The saved times to compare with. A worker gets them from the controller, which may be on another machine."""
+    sent = options.from_controller(config).get("saved")
+    if sent is None and not options.value(config, "compare"):
+        return None
+    from gpukernel.bench.history import Reference, SavedTime, saved_times
+    from gpukernel.bench.plain import from_plain
+
+    if _REFERENCE not in config.stash:
+        times = (
+            saved_times(_earlier(config)) if sent is None else [from_plain(SavedTime, each) for each in sent]
+        )
+        config.stash[_REFERENCE] = Reference(times, options.value(config, "threshold"))
+    return config.stash[_REFERENCE]
+
+
+def _earlier(config: pytest.Config) -> list[Run]:
+    from gpukernel.bench import history, results
+
+    if _EARLIER not in config.stash:
+        path = options.value(config, "compare")
+        # The first run of a job that compares with a folder and saves to it finds nothing there.
+        is_first = path is None or (path == options.value(config, "save") and not path.exists())
+        config.stash[_EARLIER] = (
+            [] if is_first else history.merge_shards(map(results.load, results.files_in(path)))
+        )
+    return config.stash[_EARLIER]
+
+
+@contextlib.contextmanager
+def _as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+class Results:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._save, self._compare, self._reports = (
+            options.value(config, name) for name in ("save", "compare", "report")
+        )
+        self._tests: dict[str, dict[str, Any]] = {}
+        self._written: list[str] = []
+        self._run: Run | None = None
+        if self._save or self._compare:
+            from gpukernel.bench import results
+
+            with _as_usage_error():  # before the tests have taken their time
+                _earlier(config)
+                if self._save:
+                    results.check_replaceable(self._save)
+
+    def saved_for_workers(self) -> list[Any] | None:
+        if not self._compare:
+            return None
+        from gpukernel.bench.plain import to_plain
+
+        return list(to_plain(self._saved_times()))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not (record := records.on(report)):
+            return
+        test = self._tests.setdefault(
+            report.nodeid, {"id": report.nodeid, "outcome": "passed", "benchmarks": []}
+        )
+        test["benchmarks"] += record.get("benchmarks", [])
+        if "mode" in record:
+            test["device"] = {"name": record["device"], **{key: record.get(key, "") for key in _DEVICE_FACTS}}
+        if test["outcome"] != "failed" and records.status(report) != "passed":
+            test["outcome"] = records.status(report)
+        if report.failed and "failure" not in test:
+            finding = record.get("finding") or dict.fromkeys(("cause", "message"), report.longreprtext[-500:])
+            test["failure"] = {
+                key: finding[key] for key in ("cause", "message", "error_map") if key in finding
+            }
+        elif report.skipped and isinstance(report.longrepr, tuple):
+            test["skip_reason"] = report.longrepr[2].removeprefix("Skipped: ")
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        is_timed = any(test["benchmarks"] for test in self._tests.values())
+        if not (is_timed or self._save or self._reports) or self._config.getoption("collectonly"):
+            return
+        from gpukernel.bench import results
+
+        self._run = results.Run.now(self._results(), self._config.rootpath)
+        try:
+            self._write(self._run)
+        except (OSError, ValueError) as error:
+            self._written.append(f"the results could not be written: {error}")
+            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._run:
+            from gpukernel.report import terminal
+
+            saved = self._saved_times() if self._compare else None
+            for line in (
+                *terminal.lines(self._run, saved, every_row=self._config.getoption("verbose") > 0),
+                *self._written,
+            ):
+                terminalreporter.line(line)
+
+    def _saved_times(self) -> list[SavedTime]:
+        from gpukernel.bench.history import saved_times
+
+        return saved_times(_earlier(self._config))
+
+    def _results(self) -> Iterator[Result]:
+        from gpukernel.bench.plain import from_plain
+        from gpukernel.bench.results import Result
+
+        return (from_plain(Result, test) for test in self._tests.values())
+
+    def _write(self, run: Run) -> None:
+        from gpukernel import report
+        from gpukernel.bench import results
+
+        if self._save and run.tests:
+            self._written.append(f"results saved to {results.save(run, self._save)}")
+        for path in self._reports:
+            report.write(path, [*_earlier(self._config), run])
+            self._written.append(f"report written to {path}")
