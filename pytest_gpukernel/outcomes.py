@@ -12,7 +12,7 @@ import pytest
 
 from gpukernel.core import arch, journal, settings
 from gpukernel.core.errors import CompiledOnly, DeviceFault, Unsupported
-from pytest_gpukernel import devices, markers, options, records, sharing, trail
+from pytest_gpukernel import devices, isolation, markers, options, records, sharing, trail
 from pytest_gpukernel.capture import flush_host
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ _PER_PHASE = ("builds", "remarks", "finding", "compiled", "benchmarks", "leaked"
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    if isolation.is_handed_over(item):
+        return (yield)
     notes = trail.of(item.config)
     notes.clear()
     with contextlib.ExitStack() as stack:

@@ -39,4 +39,10 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     if files:
         from pytest_gpukernel.isolation.supervisor import Supervisor
 
-        config.pluginmanager.register(Supervisor(session, files))
+        config.pluginmanager.register(Supervisor(session))
+
+
+def is_handed_over(item: pytest.Item) -> bool:
+    """Whether this process leaves the test to a runner."""
+    stash = item.config.stash
+    return item.path in stash.get(_FILES, ()) and records.IS_RUNNER not in stash

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Container
 from typing import Any
 
 import pytest
 
 from pytest_gpukernel import markers, records
-from pytest_gpukernel.isolation import measuring
+from pytest_gpukernel.isolation import is_handed_over, measuring
 from pytest_gpukernel.isolation.process import RunnerProcess
 
 _MOST_OUTPUT = 2**20  # characters of each stream that a crash report keeps
@@ -18,14 +17,15 @@ _POLL_SECONDS = 0.1
 
 
 class Supervisor:
-    def __init__(self, session: pytest.Session, files: Container[object]) -> None:
-        self._session, self._config, self._files = session, session.config, files
+    def __init__(self, session: pytest.Session) -> None:
+        self._session, self._config = session, session.config
+        self._last = next(filter(is_handed_over, reversed(session.items)))
         self._runner: RunnerProcess | None = None
         self._phase = "setup"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        if item.path not in self._files or records.IS_RUNNER in self._config.stash:
+        if not is_handed_over(item):
             return None
         # The runner sets its own timer. This one would go off outside any test.
         if cancel := getattr(item.ihook, "pytest_timeout_cancel_timer", None):
@@ -33,11 +33,11 @@ class Supervisor:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         self._phase, start = "setup", time.time()
         runner = self._runner = self._runner or RunnerProcess(self._session)
-        stays = nextitem is not None and nextitem.path in self._files
-        runner.send("run", item.nodeid, nextitem and (nextitem.nodeid if stays else ""))
+        following = None if item is self._last else nextitem
+        runner.send("run", item.nodeid, following and (following.nodeid if is_handed_over(following) else ""))
         if cause := self._follow(runner, item):
             self._report_death(runner, item, cause, start)
-        if runner.is_spent:
+        if runner.is_spent or following is None:
             self._retire(patience=0 if cause else 5)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True

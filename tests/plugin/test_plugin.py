@@ -1,0 +1,217 @@
+import re
+import socket
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from gpukernel.device import visible_gpus
+from gpukernel.kpack import PackedKernelArchive
+
+NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "GPUKERNEL_BACKEND": "auto"}
+
+
+def outcomes_by_test(result):
+    found = (re.search(r"^\S+::(\S+) ([A-Z]+)|\] ([A-Z]+) \S+::(\S+)", line) for line in result.outlines)
+    return {each[1] or each[4]: each[2] or each[3] for each in found if each}
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_the_designs_example_passes_and_says_that_it_was_emulated(project, example, workers):
+    result = project.run_pytest("-v", "-n", workers)
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(
+        ["*test_sgemm?16x16x16-fp32-rrr?*", "* tests emulated, not run on a GPU: *sm_80"]
+    )
+
+
+def test_a_dropped_k_step_is_one_finding(project, example):
+    kernel = project.path / "sgemm.cu"
+    kernel.write_text(kernel.read_text().replace("start + x < k ?", "start + x < k - 1 ?"))
+    result = project.run_pytest("--gpukernel-seed=5")
+    failed = result.parseoutcomes()["failed"]
+    result.stdout.fnmatch_lines(
+        ["repeat: *--gpukernel-seed=5*", f"{failed} failures in sgemm: a K range is missed"]
+    )
+
+
+def test_a_compile_error_shows_the_users_line(project, example):
+    kernel = project.path / "sgemm.cu"
+    kernel.write_text(kernel.read_text().replace("float sum = 0;", "float sum = zero;"))
+    project.run_pytest("-x").stdout.re_match_lines([r".*sgemm\.cu.11.*zero"])
+
+
+def test_a_project_that_does_not_use_it_pays_nothing(project):
+    project.makeini("[pytest]\nmarkers = gpu: ours\naddopts = --strict-markers -W error")
+    project.makeconftest("import pytest\n@pytest.fixture\ndef device(): return 'cuda:0'")
+    project.makepyfile("""
+    import os, sys, pytest
+    collector = os.getpid()
+    @pytest.mark.gpu
+    def test_it(device):
+        assert (device, os.getpid()) == ("cuda:0", collector)
+        heavy = ("numpy", "lightgbm", "cuda", "ml_dtypes", "hip", "matplotlib", "gpukernel.device")
+        assert not [name for name in heavy if name in sys.modules]
+    """)
+    result = project.run_pytest()
+    result.assert_outcomes(passed=1)
+    result.stdout.no_fnmatch_line("*= gpukernel =*")
+
+
+def test_markers_and_fixtures_without_a_gpu(project, monkeypatch):
+    for name, value in NO_GPU.items():
+        monkeypatch.setenv(name, value)
+    project.makepyfile("""
+    import pytest
+    def test_fixture(gpu): pass
+    @pytest.mark.gpu
+    def test_marker(): pass
+    @pytest.mark.gpu_arch("gfx94*", ">=sm_90")
+    def test_arch(device): assert device.arch == "gfx942"
+    @pytest.mark.gpu_arch("gfx94*")
+    def test_arch_of_a_card(): pass
+    def test_ptx(device): device.kernel('__global__ void k() { asm("trap;"); }', "k")
+    """)
+    project.run_pytest().assert_outcomes(skipped=5)
+    result = project.run_pytest("--gpukernel-arch=gfx942", "-rs")
+    result.assert_outcomes(passed=1, skipped=4)
+    result.stdout.fnmatch_lines(["*inline PTX (`trap`*"])
+    project.run_pytest("--gpukernel-required").assert_outcomes(errors=5)
+
+
+def test_required_fails_a_run_in_which_no_test_reached_a_gpu(project):
+    project.makepyfile("def test_plain(): pass")
+    result = project.run_pytest("--gpukernel-required")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["no test reached a GPU*"])
+
+
+def test_a_flag_beats_a_variable_which_beats_the_ini_file(project, monkeypatch):
+    project.makeini("[pytest]\ngpukernel_arch = sm_86")
+    project.makepyfile("def test_it(device): pass")
+    project.run_pytest().stdout.fnmatch_lines(["*imitating sm_86"])
+    monkeypatch.setenv("GPUKERNEL_ARCH", "sm_89")
+    project.run_pytest().stdout.fnmatch_lines(["*imitating sm_89"])
+    project.run_pytest("--gpukernel-arch=gfx90a:xnack-").stdout.fnmatch_lines(["*imitating gfx90a"])
+    monkeypatch.setenv("GPUKERNEL_SEED", "soon")
+    project.run_pytest().stderr.fnmatch_lines(["ERROR: GPUKERNEL_SEED: use a whole number*"])
+
+
+@pytest.mark.parametrize("capture", ["fd", "no"])
+def test_capture(project, capture):
+    project.makepyfile(r'''
+    import ctypes, os
+    from pytest_gpukernel import Capture
+    SOURCE = """#include <iostream>
+    __global__ void k() { printf("device "); }
+    void speak() { std::cout << "cout "; printf("printf "); k<<<1, 1>>>(); }"""
+    def test_fixture(device, capture_fd):
+        device.function(SOURCE, "speak")()
+        assert capture_fd.capture() == "cout printf device "
+    def test_nested_and_large():
+        with Capture() as outer, Capture(2) as errors:
+            print("a", end="")
+            with Capture() as inner:
+                os.write(1, b"x" * 100_000_000)
+            ctypes.CDLL(None).printf(b"b")
+            os.write(2, b"c")
+        assert (outer.capture(), len(inner.capture()), errors.capture()) == ("ab", 100_000_000, "c")
+    ''')
+    project.run_pytest(f"--capture={capture}").assert_outcomes(passed=2)
+
+
+def test_compile_only_builds_for_each_target_and_passes_nothing(project, example):
+    project.makepyfile(
+        test_resources="""
+    from pathlib import Path
+    def test_resources(device):
+        kernel = device.kernel(Path("sgemm.cu"), "sgemm")
+        assert (kernel.resources.spills, kernel.resources.shared_memory) == (0, 2048)
+        assert "fma" in kernel.assembly
+    """
+    )
+    options = (
+        "--gpukernel-compile-only",
+        "--gpukernel-arch=sm_80,sm_90,gfx942",
+        "--gpukernel-write-archive=all.kpack",
+    )
+    result = project.run_pytest(*options, "-k", "1x1x1 or resources", "--junitxml=junit.xml", "-n", "2")
+    assert (result.ret, result.parseoutcomes()) == (0, {"compiled": 6})
+    assert len(ElementTree.parse(project.path / "junit.xml").findall(".//skipped")) == 6
+    table = PackedKernelArchive.read(project.path / "all.kpack").toc
+    assert {name.partition("@")[0]: sorted(targets) for name, targets in table.items()} == dict.fromkeys(
+        ("sgemm", "check_step"), ["gfx942", "sm_80", "sm_90"]
+    )
+    options = (
+        "--gpukernel-compile-only",
+        "--gpukernel-archive=all.kpack",
+        "--gpukernel-cache-dir=empty",
+        "-k",
+        "1x1x1",
+    )
+    project.run_pytest(*options).stdout.fnmatch_lines(
+        ["kernels: 0 compiled, 0 from the cache, 2 from the archive*"]
+    )
+    (project.path / "sgemm.cu").write_text((project.path / "sgemm.cu").read_text() + "// changed")
+    project.run_pytest(*options).stdout.fnmatch_lines(
+        ["kernels: 1 compiled, 0 from the cache, 1 from the archive*"]
+    )
+
+
+def test_each_test_is_in_exactly_one_shard(project):
+    project.makepyfile("import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_it(n): pass")
+    shards = [
+        outcomes_by_test(project.run_pytest("-v", f"--gpukernel-shard={index}/3")) for index in (1, 2, 3)
+    ]
+    assert all(shards)
+    assert sum(map(len, shards)) == len(set().union(*shards)) == 30
+    assert project.run_pytest("--gpukernel-shard=1/999999").ret == 0
+
+
+def test_workers_share_one_seed_and_one_compilation(project):
+    project.makepyfile(f"""
+    import pytest
+    from gpukernel.core import settings
+    @pytest.mark.parametrize("n", range(4))
+    def test_it(device, n, worker_id):
+        device.kernel("__global__ void k() {{}} // {project.path}", "k")
+        open(f"seed-{{settings.current().seed}}", "w").close()
+    """)
+    project.run_pytest("-n", "2").stdout.fnmatch_lines(["kernels: 1 compiled, 1 from the cache*"])
+    assert len(list(project.path.glob("seed-*"))) == 1
+
+
+def test_socket_workers_in_other_folders_give_the_same_results(project, example, tmp_path):
+    kernel = project.path / "sgemm.cu"
+    kernel.write_text(kernel.read_text().replace("alpha * sum + beta * out", "alpha * sum"))
+    local = outcomes_by_test(project.run_pytest("-v", "--gpukernel-seed=1"))
+    servers, places = [], []
+    try:
+        for index in range(2):
+            (folder := tmp_path / f"remote{index}").mkdir()
+            for source in (kernel, example):
+                (folder / source.name).write_text(source.read_text())
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                port = probe.getsockname()[1]
+            command = [sys.executable, "-u", "-m", "execnet.script.socketserver", f"127.0.0.1:{port}"]
+            servers.append(subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE))
+            servers[-1].stdout.readline()
+            places += ["--tx", f"socket=127.0.0.1:{port}//chdir={folder}"]
+        remote = outcomes_by_test(
+            project.run_pytest("-v", "--gpukernel-seed=1", "--dist=load", *places, "--rsyncdir=.")
+        )
+    finally:
+        for server in servers:
+            server.kill()
+            server.communicate()
+    assert remote == local
+    assert set(local.values()) == {"PASSED", "FAILED"}
+
+
+@pytest.mark.skipif("visible_gpus()", reason="pycuda and cuda-bindings find the real card")
+def test_a_backend_with_no_card_is_never_a_quiet_fall_back(project):
+    project.makepyfile("def test_it(device): pass")
+    result = project.run_pytest("--gpukernel-backend=cuda")
+    result.assert_outcomes(errors=1)
+    assert not visible_gpus()
