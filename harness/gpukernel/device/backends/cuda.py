@@ -112,7 +112,7 @@ class CudaBackend:
         cu = self._cu
         function = self._call(cu.cuModuleGetFunction, self.load_module(binary.image), binary.symbol.encode())
         max_threads, static_shared, dynamic_shared = (
-            call(cu.cuFuncGetAttribute, cu.CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{name}"], function)
+            call(cu.cuFuncGetAttribute, getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), function)
             for name in ("MAX_THREADS_PER_BLOCK", "SHARED_SIZE_BYTES", "MAX_DYNAMIC_SHARED_SIZE_BYTES")
         )
         return LoadedKernel(CudaFunction(function, dynamic_shared), max_threads, static_shared)
@@ -173,7 +173,7 @@ class CudaBackend:
         promotion = f"L2_{layout.l2_promotion}B" if layout.l2_promotion else "NONE"
         encoded = self._call(
             cu.cuTensorMapEncodeTiled,
-            cu.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{data_type}"],
+            getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{data_type}"),
             len(layout.sizes),
             layout.address,
             [cu.cuuint64_t(size) for size in layout.sizes],
@@ -181,8 +181,8 @@ class CudaBackend:
             [cu.cuuint32_t(size) for size in layout.box],
             [cu.cuuint32_t(1)] * len(layout.box),
             cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-            cu.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"],
-            cu.CUtensorMapL2promotion[f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"],
+            getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
+            getattr(cu.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"),
             cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         )
         return ctypes.string_at(encoded.getPtr(), 128)

@@ -6,8 +6,8 @@ import contextlib
 
 from gpukernel.device.backends.cuda_api import api, call
 
-# Only addresses are spent, so the guard is wide enough for a stray row of a huge matrix.
-_GUARD = 2**30
+# Only addresses are spent, so the guard is as wide as a 32-bit index of 8-byte elements can stray.
+_GUARD = 2**34
 
 
 def map_guarded(index: int, nbytes: int) -> tuple[int, int]:
