@@ -38,7 +38,6 @@ def add(count):
 
 
 def walled(call):
-    time.sleep(0.3)  # so that neither side inherits the other's heat
     start = time.perf_counter()
     return call(), time.perf_counter() - start
 
@@ -51,7 +50,7 @@ def beside_triton(device):
             lambda call=call: benchmark(device, call).median,
             lambda call=call: triton.testing.do_bench(call, return_mode="median") / 1e3,
         )
-        rounds = [[each for side in sides for each in walled(side)] for _ in range(3)]
+        rounds = [[each for side in sides for each in walled(side)] for _ in range(8)][3:]  # once the card is warm
         ours, our_wall, theirs, their_wall = map(statistics.median, zip(*rounds, strict=True))
         print(
             f"{name:<24}{ours * 1e6:8.1f} us, {ours / theirs:.3f} of do_bench's, in {our_wall / their_wall:.2f} of its time"
@@ -99,8 +98,8 @@ def gate(device, trials, record):
         verdicts = Counter()
         for trial in range(count):
             before, after = pairs[trial % len(pairs)]
-            (saved,) = time_calls(device, [before])
-            result = benchmark(device, after, _judge=lambda now, saved=saved: compare(saved, now.timing))
+            (saved,) = time_calls(device, [before], rested=True)
+            result = benchmark(device, after, rested=True, _judge=lambda now, saved=saved: compare(saved, now.timing))
             verdicts[trial % len(pairs), result.comparison.verdict] += 1
             if trial < 4 * len(pairs):
                 samples = [

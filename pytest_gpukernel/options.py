@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from gpukernel.core import arch
-from gpukernel.core.settings import BACKENDS
+from gpukernel.core.settings import BACKENDS, shard_of
 
 
 def switch(text: str) -> bool:
@@ -49,13 +49,6 @@ def _seed(text: str) -> int:
 
 def _archs(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(arch.resolve(name).name for name in re.findall(r"[^,\s]+", text) or [text]))
-
-
-def _shard(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise ValueError(f"use INDEX/COUNT, from 1/8 to 8/8 for eight shards, not {text!r}")
-    return int(match[1]), int(match[2])
 
 
 def _percent(text: str) -> float:
@@ -105,7 +98,7 @@ OPTIONS = (
     Option("compile-only", switch, "build each test's kernels, and run none", False),
     Option("write-archive", Path, "store all that was built for real GPUs in a kpack archive", None, "FILE"),
     Option("archive", Path, "take kernels from this archive instead of compiling them", None, "FILE"),
-    Option("shard", _shard, "run one part of the suite, such as 2/8", None, "INDEX/COUNT"),
+    Option("shard", shard_of, "run one part of the suite, such as 2/8", None, "INDEX/COUNT"),
     Option("save", Path, "store results in a JSON file, or as a new file in a folder", None, "PATH", _RUNS),
     Option("compare", Path, "fail tests that are slower than in this file or folder", None, "PATH", _RUNS),
     Option("threshold", _percent, "how much slower a test may get (default: 3%)", 0.03, "PERCENT"),

@@ -48,6 +48,7 @@ def gpu_benchmark(request: pytest.FixtureRequest, _gpukernel_device: Device) -> 
 
     def timed(run: Callable[..., object], problem: Any = None, **keywords: Any) -> Any:
         __tracebackhide__ = True
+        keywords.setdefault("rested", bool(reference or options.value(request.config, "save")))
         alone = functools.partial(sharing.exclusive, request.config)
         result: Any = benchmark(device, run, problem, **keywords, _judge=reference and judge, _alone=alone)
         if not result.timed:

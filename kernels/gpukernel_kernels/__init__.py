@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from gpukernel.core.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from gpukernel_kernels._dispatch import candidates, choose, gemm, kernel_for, plain_gemm
+    from gpukernel_kernels._dispatch import candidates, choose, family, gemm, kernel_for, plain_gemm
 
-__all__ = ["candidates", "choose", "gemm", "kernel_for", "plain_gemm"]
+__all__ = ["candidates", "choose", "family", "gemm", "kernel_for", "plain_gemm"]
 
 __getattr__ = lazy_attributes(__name__, dict.fromkeys(__all__, "gpukernel_kernels._dispatch"))

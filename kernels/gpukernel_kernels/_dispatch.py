@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from gpukernel.configs import KernelConfig
 from gpukernel.core.gemm import Gemm
 from gpukernel.device import Array, Device, Kernel, open_device
+from gpukernel.tuning import Family
 from gpukernel_kernels import _general, hopper
 from gpukernel_kernels._fitting import ConfigLike, as_config, check_fit
 from gpukernel_kernels._launch import PLAIN, Launch, bind, build
@@ -43,8 +44,6 @@ def gemm(
     """
     __tracebackhide__ = True
     operands = _on_device(a, b, c, bias, scale_a, scale_b)
-    if config is not None:
-        config = as_config(config, problem, operands.c.device)
     _remembered(_bind_best, problem, operands, config, compute)(stream)
 
 
@@ -88,6 +87,9 @@ def kernel_for(problem: Gemm, device: Device, config: ConfigLike) -> Kernel:
     return build(tiled_plan(config, problem, device.info.arch), problem, device, None)
 
 
+family = Family(gemm, candidates)  # what `gpukernel tune` sweeps unless told otherwise
+
+
 def _pick(problem: Gemm, operands: Operands, compute: str | None) -> KernelConfig | None:
     """The one place that decides among the candidates."""
     device = operands.c.device
@@ -108,8 +110,9 @@ def _fast(compute: str | None) -> bool:
     return compute == "fp8-fast"
 
 
-def _bind_best(problem: Gemm, operands: Operands, config: KernelConfig | None, compute: str | None) -> Launch:
+def _bind_best(problem: Gemm, operands: Operands, given: ConfigLike | None, compute: str | None) -> Launch:
     device, fast = operands.c.device, _fast(compute)
+    config = None if given is None else as_config(given, problem, device)
     if config is not None:
         check_fit(config, problem, device)
     config = config or _pick(problem, operands, compute)
@@ -130,12 +133,19 @@ def _remembered(
     binder: Callable[[Gemm, Operands, Any, Any], Launch],
     problem: Gemm,
     operands: Operands,
-    config: KernelConfig | None,
+    config: ConfigLike | None,
     compute: str | None,
 ) -> Launch:
     """A launch depends only on what is in its key, so a repeated call skips every check."""
     places = [None if x is None else (x.device, x.ptr, x.shape, x.strides, x.element.name) for x in operands]
-    key = (binder, problem, config and tuple(vars(config).values()), compute, *places)
+    fields = vars(config) if isinstance(config, KernelConfig) else config
+    key = (
+        binder,
+        problem,
+        tuple(fields.items()) if isinstance(fields, Mapping) else fields,
+        compute,
+        *places,
+    )
     try:
         launch = _launches.get(key)
     except TypeError:  # something in it is of the wrong type, which the checks will name

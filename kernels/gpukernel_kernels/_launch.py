@@ -39,7 +39,8 @@ def build(plan: Plan, problem: Gemm, device: Device, bias_dtype: str | None) -> 
     """The kernel for every problem with these dtypes and extras, whatever its size."""
     types = (("IN", problem.dtype), ("OUT", problem.out_dtype), ("BIAS", bias_dtype or problem.out_dtype))
     extras = (("HAS_BIAS", problem.bias), ("SCALES", _SCALES[problem.scales]))
-    return _compiled(device, plan.name, (*plan.constants, *types, *extras))
+    defines = tuple((f"GEMM_{key}", value) for key, value in (*plan.constants, *types, *extras))
+    return compiled(device, SOURCES / f"{plan.name}.cu", f"gemm::{plan.name}", defines)
 
 
 def bind(plan: Plan, problem: Gemm, operands: Operands) -> Launch:
@@ -56,6 +57,5 @@ def bind(plan: Plan, problem: Gemm, operands: Operands) -> Launch:
 
 # `device.kernel` has a cache too, but looks at every header to see whether it still holds.
 @functools.cache
-def _compiled(device: Device, name: str, constants: tuple[tuple[str, object], ...]) -> Kernel:
-    defines = {f"GEMM_{key}": value for key, value in constants}
-    return device.kernel(SOURCES / f"{name}.cu", f"gemm::{name}", defines=defines)
+def compiled(device: Device, source: Path, name: str, defines: tuple[tuple[str, object], ...]) -> Kernel:
+    return device.kernel(source, name, defines=dict(defines))

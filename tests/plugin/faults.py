@@ -27,8 +27,9 @@ def poke(device, at=0, value=1):
 def through_torch(device):
     import torch
 
-    wild = torch.from_dlpack(type(x := device.empty(1, "int32"))(device, x.ptr + 2**42, 1, "int32", owner=x))
-    wild.add_(1).item()
+    x = device.empty(1, "int32")
+    wild = type(x)(device, x.ptr, (2,), "int32", strides=(2**42,), owner=x)
+    torch.from_dlpack(wild).add_(1).cpu()
 
 
 FAULTS = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,8 +20,11 @@ _SOURCE = Path(__file__).with_name("instruments.cu")
 _SHORT_SPIN, _LONG_SPIN = 10_000, 60_000  # cycles
 _ASSUMED_CLOCK = 2e9  # Hz, for deadlines
 _CALIBRATION_ROUNDS = 9
+# As much as Triton's timer clears, so that a card at its power limit gets the same pauses from both.
 # AMD's drivers report the L2 of one chiplet, and not the 256 MiB cache behind it.
-_LEAST_FLUSH = {"nvidia": 2**24, "amd": 2**29}
+_LEAST_FLUSH = {"nvidia": 256 * 10**6, "amd": 2**29}
+# A profiler counts this much of starting and ending a kernel as the kernel's own time.
+_EMPTY_KERNEL = 0.9e-6
 
 
 @functools.cache
@@ -54,7 +58,8 @@ class Instruments:
         self.full_clock = 0.0
         device.pools.append(self._free_flush_memory)
         device.synchronize()
-        self.event_gap, self.overhead, self._spin_overhead = self._calibrate()
+        event_gap, self._spin_overhead = self._calibrate()
+        self.overhead = max(event_gap, self._spin_overhead - _EMPTY_KERNEL)
 
     def span(self, call: Callable[[], object], stream: int) -> int:
         """Queue `call` between two events, and return its place in the next `collect()`."""
@@ -99,13 +104,22 @@ class Instruments:
         return self.span(lambda: self._spin(cycles, grid=1, block=1, stream=stream), stream)
 
     def clock(self, probe_seconds: float) -> float:
-        return _LONG_SPIN / (probe_seconds - self._spin_overhead)
+        return _LONG_SPIN / max(probe_seconds - self._spin_overhead, _EMPTY_KERNEL)
+
+    def rest(self) -> None:
+        """Leave the card idle until it is back at its full clock rate, or has had its chance."""
+        for _ in range(10):
+            time.sleep(0.03)
+            with self.held(0, 0.01):
+                self.probe(0)
+            if self.clock(self.collect()[0]) > 0.995 * self.full_clock:
+                return
 
     def _release(self) -> None:
         ticket = self._ticket.to_bytes(4, "little")
         self.device.driver.fill(self._released.ptr, ticket, 1, self._releasing.handle)
 
-    def _calibrate(self) -> tuple[float, float, float]:
+    def _calibrate(self) -> tuple[float, float]:
         self._spin(_LONG_SPIN, grid=1, block=1)
         with self.held(0, 0.02):
             for _ in range(_CALIBRATION_ROUNDS):
@@ -115,7 +129,7 @@ class Instruments:
         seconds = self.collect()
         gap, short, long = (statistics.median(seconds[kind::3]) for kind in range(3))
         self.full_clock = (_LONG_SPIN - _SHORT_SPIN) / (long - short)
-        return gap, gap, short - _SHORT_SPIN / self.full_clock
+        return gap, short - _SHORT_SPIN / self.full_clock
 
     def _free_flush_memory(self) -> None:
         self._flushed = None

@@ -41,6 +41,7 @@ def benchmark(
     flops: int | None = None,
     bytes_moved: int | None = None,
     budget: float = DEFAULT_BUDGET,
+    rested: bool = False,
     _judge: Callable[[Benchmark], Comparison] | None = None,
     _alone: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> Benchmark | Untimed:
@@ -48,7 +49,8 @@ def benchmark(
 
     Without a problem, `run` takes no arguments and is only timed; `flops` and `bytes_moved` then give its
     rates. `baseline` is another such `run`, or `"cublas"`, and is timed in turns with it. `budget` is the
-    most seconds to sample each for. Where there is no GPU it is checked but not timed, and asking the
+    most seconds to sample each for, and `rested` is as in `time_calls`.
+    Where there is no GPU it is checked but not timed, and asking the
     result for a figure raises `Unsupported`.
     """
     __tracebackhide__ = True
@@ -65,7 +67,7 @@ def benchmark(
     calls, rival, stream = _calls(device, run, problem, baseline, prepare, compute)
 
     def measure(seconds: float) -> Benchmark:
-        timings = time_calls(device, calls, budget=seconds, stream=stream)
+        timings = time_calls(device, calls, budget=seconds, rested=rested, stream=stream)
         beside = Baseline(_name_of(rival), timings[1], ratio(timings[1], timings[0])) if rival else None
         result = Benchmark(name, timings[0], problem, flops, bytes_moved, roofline, beside)
         return replace(result, comparison=_judge(result)) if _judge else result

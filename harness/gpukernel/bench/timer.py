@@ -24,6 +24,7 @@ _BATCH_ON_HOST = 0.002  # seconds of queueing; more could fill the driver's queu
 _BATCH_ON_DEVICE = 0.004
 _HOLD_DEADLINE = 0.01
 _STEADY_SAMPLES = 15  # fewer can agree by chance
+_REST = 3  # times the work
 _SHORTEST = 1e-7
 
 
@@ -45,22 +46,32 @@ def time_calls(
     precision: float = 0.002,
     min_samples: int = 5,
     cold: bool = True,
+    rested: bool = False,
     stream: object = None,
 ) -> list[Timing]:
-    """Time the device's work for each of `calls`, in turns. Nothing is checked."""
+    """Time the device's work for each of `calls`, in turns. Nothing is checked.
+
+    Each is sampled until its median is known within `precision`, or for `budget` seconds. With `rested`,
+    pauses keep the card from its power limit, which makes times from different runs comparable.
+    """
     if device.info.mode != "hardware":
         raise Unsupported(f"times are taken only on a real GPU, and {device.name} is {device.info.mode}")
     subjects = [_Subject(call) for call in calls]
     sampler = _Sampler(instruments_of(device), stream_handle(stream), cold)
     for subject in subjects:
         sampler.warm_up(subject)
-    start = time.perf_counter()
-    active = subjects
+    if rested:
+        sampler.instruments.rest()
+    spent, active = 0.0, subjects
     while active:
-        sampler.batch(active, min_samples)
+        start = time.perf_counter()
+        sampler.batch(active)
+        spent += (lasted := time.perf_counter() - start)
+        if rested:
+            time.sleep(_REST * lasted)
         if all(_steady(each, precision, min_samples) for each in active):
             break
-        late = time.perf_counter() - start > budget * len(subjects)
+        late = spent > budget * len(subjects)
         active = [
             each
             for each in active
@@ -99,7 +110,7 @@ class _Sampler:
         subject.synchronous = subject.host_seconds > 0.9 * _HOLD_DEADLINE
         subject.device_seconds = self.instruments.collect()[0]
 
-    def batch(self, subjects: list[_Subject], min_samples: int) -> None:
+    def batch(self, subjects: list[_Subject]) -> None:
         round_seconds = sum(each.device_seconds for each in subjects)
         deadline = _HOLD_DEADLINE + 2 * sum(each.host_seconds for each in subjects)
         unheld = any(each.synchronous for each in subjects)

@@ -88,8 +88,9 @@ def window_of(stage: GemmStage, tally: Tally) -> Window:
     rows, columns = (_around(at, side, size) for at, size in ((row, problem.m), (column, problem.n)))
     height, width = rows.stop - rows.start, columns.stop - columns.start
     facts = stage.device.allocate(32 * height * width, internal=True).view((height, width, 4), "fp64")
-    where = {"problem": stage.packed, "matrix": packed_matrix(stage.result), "out": facts.ptr}
-    stage.tools.run(Step.DESCRIBE, facts.size, batch, rows.start, columns.start, height, width, **where)  # type: ignore[arg-type]
+    place = (batch, rows.start, columns.start, height, width)
+    stage.tools.add(Step.DESCRIBE, facts.size, *place, matrix=packed_matrix(stage.result), out=facts.ptr)
+    stage.tools.launch()
     got, expected, allowed, wrong = np.moveaxis(facts.numpy(), -1, 0)
     return Window(batch, rows, columns, got, expected, allowed, wrong != 0)
 

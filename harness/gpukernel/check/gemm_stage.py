@@ -70,8 +70,14 @@ class GemmStage(Stage):
             self.result = self._result_from(returned)
             is_poisoned = conditions.poison_output and not self.problem.beta
             poison = int.from_bytes(bytes([poison_of(self.out)]) * self.out.size, "little") * is_poisoned
-            where = {"problem": self.packed, "matrix": packed_matrix(self.result), "out": self.tools.tally}
-            self.tools.run(Step.COMPARE, self.result.size, poison, **where)
+            self.tools.problem = self.packed  # `run` may have checked something itself
+            self.tools.add(
+                Step.COMPARE,
+                self.result.size,
+                poison,
+                matrix=packed_matrix(self.result),
+                out=self.tools.tally,
+            )
 
         return self.attend(conditions, inputs, outputs, call, judge)
 
@@ -100,11 +106,11 @@ class GemmStage(Stage):
         return arguments, watched
 
     def fill(self, recipe: Recipe, conditions: Conditions) -> None:
-        problem, run = self.problem, self.tools.run
-        self.packed = self._packed(recipe)
-        self.device.driver.fill(self._scratch.ptr, bytes(4), _TABLE_BYTES // 4, 0)
-        run(Step.PATTERNS, sum(self._patterns) * problem.k, problem=self.packed)
-        run(Step.TABLE, self._patterns[0] * self._patterns[1] * 256, problem=self.packed)
+        problem, tools = self.problem, self.tools
+        tools.problem = self.packed = self._packed(recipe)
+        tools.add(Step.PATTERNS, sum(self._patterns) * problem.k)
+        tools.launch()
+        tools.add(Step.TABLE, self._patterns[0] * self._patterns[1] * 256)
         for name, operand in self.operands.items():
             operand.place(conditions.placement)
             if name == "workspace":
@@ -113,7 +119,8 @@ class GemmStage(Stage):
                 self.fill_bytes(operand, poison_of(self.out))
             else:
                 matrix = packed_matrix(self.as_matrix(name))
-                run(Step.FILL, operand.array.size, _OPERANDS.index(name), problem=self.packed, matrix=matrix)
+                tools.add(Step.FILL, operand.array.size, _OPERANDS.index(name), matrix=matrix)
+        tools.launch()
 
     def as_matrix(self, name: str) -> Array:
         """An operand with all three axes. Scales per row are a column for A, and a row for B."""

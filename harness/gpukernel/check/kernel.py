@@ -117,17 +117,11 @@ class _KernelStage(Stage):
 
     def explain(self, outcome: Outcome, conditions: Conditions, passed_before: bool) -> Finding:
         types = {each.element.name for each in (*self._inputs.values(), *self._outputs)}
+        enough = next((each for each in weaker_than(self._compute) if self._passes_as(each)), None)
         # Sums held in 16 bits are so rough that they would explain real faults away.
-        for compute in (each for each in weaker_than(self._compute) if each == "tf32" or each in types):
-            if not any(
-                each.judge(got, compute, FINITE)
-                for each, got in zip(self._expected, self._results, strict=True)
-            ):
-                detail, advice = (
-                    f"it passes as {compute}, but not as declared",
-                    f"If that is intended, pass compute={compute!r}.",
-                )
-                return Finding("precision", "rounding errors are too large", detail, advice)
+        if enough == "tf32" or enough in types:
+            detail, advice = f"it passes as {enough}, but not as declared", f"If that is intended, pass compute={enough!r}."
+            return Finding("precision", "rounding errors are too large", detail, advice)
         found = None
         with contextlib.suppress(
             Exception
@@ -141,7 +135,11 @@ class _KernelStage(Stage):
                 )
         if found is None and passed_before and "repeat" in self.checks:
             return finding.NOT_REPEATABLE
-        return found or Finding("values")
+        hint = f"If the kernel holds sums in {enough}, pass compute={enough!r}." if enough else ""
+        return found or Finding("values", advice=hint)
+
+    def _passes_as(self, compute: str) -> bool:
+        return not any(each.judge(got, compute, FINITE) for each, got in zip(self._expected, self._results, strict=True))
 
     def _call(self) -> object:
         __tracebackhide__ = True

@@ -6,6 +6,7 @@ import ctypes
 import enum
 import functools
 import struct
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +26,8 @@ PROBLEM = struct.Struct("<8q2d40s40s9q4d3Q")
 REGION = struct.Struct("<Q5q")
 _FORMAT = struct.Struct("<4qd")
 _MATRIX = struct.Struct("<Q6q40s")
-_NUMBERS = struct.Struct("<5Q")
+_JOB = struct.Struct(f"<q{_MATRIX.size}s{REGION.size}s6Q")
+_MOST_JOBS = 12
 _TALLY = struct.Struct(f"<9Q{MAP_ROWS * MAP_COLUMNS}I")
 _WATCH = struct.Struct("<34Q")
 _SPECIALS = ("ieee", "fn", "fnuz", None)
@@ -61,32 +63,45 @@ class Tools:
         self._kernel = device.load_kernel(request, internal=True)
         self._results = device.allocate(_TALLY.size + MOST_WATCHED * _WATCH.size, internal=True)
         self.tally = self._results.ptr
+        self.problem = bytes(PROBLEM.size)  # for the steps that need one
+        self._jobs: list[bytes] = []
+        self._work = 0
 
-    def run(
-        self,
-        step: Step,
-        work: int,
-        *numbers: int,
-        problem: bytes = bytes(PROBLEM.size),
-        matrix: bytes = bytes(_MATRIX.size),
-        region: bytes = bytes(REGION.size),
-        out: int | None = None,
-        **launch: Any,
+    def add(
+        self, step: Step, work: int, *numbers: int, matrix: bytes = b"", region: bytes = b"", out: int = 0
     ) -> None:
-        """`work` is about how many elements the step visits."""
-        blocks = max(2, min(cdiv(work, 2048), 8 * self.device.info.multiprocessors))
-        geometry = {"grid": 1, "block": 1} if self.device.emulated else {"grid": blocks, "block": _BLOCK}
-        packed = _NUMBERS.pack(*(number & _WORD for number in numbers), *[0] * (5 - len(numbers)))
-        self._kernel(int(step), problem, matrix, region, packed, out, **{**geometry, **launch})
+        """Queue a step that depends on none in the queue. `work` is about how many elements it visits."""
+        padded = (*(number & _WORD for number in numbers), *[0] * (5 - len(numbers)))
+        self._jobs.append(_JOB.pack(step, matrix, region, *padded, out))
+        self._work = max(self._work, work)
+        if len(self._jobs) == _MOST_JOBS:
+            self.launch()
+
+    def launch(self, *, blocks: int = 0, **options: Any) -> None:
+        """Start the steps in the queue."""
+        jobs, work, self._jobs, self._work = self._jobs, self._work, [], 0
+        if not jobs:
+            return
+        blocks = blocks or max(2, min(cdiv(work, 2048), 8 * self.device.info.multiprocessors))
+        grid, block = ((1, len(jobs)), 1) if self.device.emulated else ((blocks, len(jobs)), _BLOCK)
+        self._kernel(
+            self.problem,
+            b"".join(jobs).ljust(_MOST_JOBS * _JOB.size, b"\0"),
+            grid=grid,
+            block=block,
+            **options,
+        )
 
     def watch(self, index: int) -> int:
         """Where the findings on an operand go."""
         return self._results.ptr + _TALLY.size + index * _WATCH.size
 
     def clear(self) -> None:
+        self._jobs.clear()  # an error may have left some
         self.device.driver.fill(self._results.ptr, bytes(4), self._results.nbytes // 4, 0)
 
     def findings(self, watched: int) -> tuple[Tally, list[Watch]]:
+        self.launch()
         raw = self.read(self._results.ptr, _TALLY.size + watched * _WATCH.size)
         watches = [
             Watch(strays, ~first & _WORD, bool(sum(digest) & _WORD))
@@ -114,7 +129,8 @@ class Tools:
         else:
             # Each block takes all of a multiprocessor's shared memory, so that they spread over every one.
             room, blocks = self.device.info.arch.shared_memory, 2 * self.device.info.multiprocessors
-            self.run(Step.POLLUTE, 0, shared_word, room, grid=blocks, shared=room)
+            self.add(Step.POLLUTE, 0, shared_word, room)
+            self.launch(blocks=blocks, shared=room)
 
     def clear_traps(self) -> None:
         if self.device.emulated:
@@ -123,12 +139,17 @@ class Tools:
     def hold_up(self, stream: object) -> None:
         """The emulator's streams run as late as they may already."""
         if not self.device.emulated:
-            self.run(Step.LINGER, 0, _LINGER_CYCLES, grid=1, block=1, stream=stream)
+            self.add(Step.LINGER, 0, _LINGER_CYCLES)
+            self.launch(blocks=1, stream=stream)
 
 
-@functools.cache
+_of_thread = threading.local()
+
+
 def tools_of(device: Device) -> Tools:
-    return Tools(device)
+    """Each thread has its own, so that checks may run side by side."""
+    known: dict[Device, Tools] = vars(_of_thread).setdefault("tools", {})
+    return known.get(device) or known.setdefault(device, Tools(device))
 
 
 def largest(element: DType) -> float:

@@ -154,8 +154,9 @@ class Stage:
         fillers += [conditions.output_padding] * len(outputs)
         tools.clear()
         for operand, filler in zip(operands, fillers, strict=True):
-            tools.run(Step.SURROUND, operand.border, filler, region=operand.region)
+            tools.add(Step.SURROUND, operand.border, filler, region=operand.region)
         self._digest(inputs, 1)
+        tools.launch()
         launches = device.launches
         try:
             tools.set_traps(reverse=conditions.reverse, shared_word=conditions.shared * 0x01010101)
@@ -173,14 +174,14 @@ class Stage:
         self._digest(inputs, -1)
         for index, (operand, filler) in enumerate(zip(operands, fillers, strict=True)):
             if not self.roomy:
-                tools.run(Step.STRAYS, operand.border, filler, region=operand.region, out=tools.watch(index))
+                tools.add(Step.STRAYS, operand.border, filler, region=operand.region, out=tools.watch(index))
         judge(returned)
         return self._outcome(operands, launched=device.launches != launches)
 
     def _digest(self, inputs: Sequence[Guarded], weight: int) -> None:
         for index, operand in enumerate(inputs if "inputs" in self.checks else ()):
             words = operand.lines * operand.width // 32
-            self.tools.run(Step.DIGEST, words, weight, region=operand.region, out=self.tools.watch(index))
+            self.tools.add(Step.DIGEST, words, weight, region=operand.region, out=self.tools.watch(index))
 
     def _outcome(self, operands: Sequence[Guarded], *, launched: bool) -> Outcome:
         tally, watches = self.tools.findings(len(operands))

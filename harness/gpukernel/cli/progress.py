@@ -11,14 +11,14 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
+def progress(label: str, total: int) -> Iterator[Callable[..., None]]:
     """Yield a function to call after each step. A terminal gets a bar; a log gets a line now and then."""
     with (_bar if sys.stderr.isatty() else _lines)(label, total) as advance:
         yield advance
 
 
 @contextlib.contextmanager
-def _bar(label: str, total: int) -> Iterator[Callable[[], None]]:
+def _bar(label: str, total: int) -> Iterator[Callable[..., None]]:
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import MofNCompleteColumn, Progress
@@ -26,16 +26,16 @@ def _bar(label: str, total: int) -> Iterator[Callable[[], None]]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(label), total=total)
-        yield lambda: bar.advance(task)
+        yield lambda steps=1: bar.advance(task, steps)
 
 
 @contextlib.contextmanager
-def _lines(label: str, total: int) -> Iterator[Callable[[], None]]:
+def _lines(label: str, total: int) -> Iterator[Callable[..., None]]:
     done, last_line = 0, time.monotonic()
 
-    def advance() -> None:
+    def advance(steps: int = 1) -> None:
         nonlocal done, last_line
-        done += 1
+        done += steps
         if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
             print(f"{label}: {done}/{total}", file=sys.stderr, flush=True)
             last_line = time.monotonic()

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from gpukernel import configs
+from gpukernel.cli.arguments import positive, whole
 from gpukernel.cli.progress import progress
 from gpukernel.configs.space import NoValidConfig, target_name
 from gpukernel.core.errors import Unsupported
@@ -31,12 +32,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--samples",
-        type=_positive,
+        type=positive,
         default=50,
         metavar="N",
         help="GEMMs, and as many convolutions (default: 50)",
     )
-    add("--seed", type=_whole, metavar="N", help="repeats a run (default: a new one)")
+    add("--seed", type=whole, metavar="N", help="repeats a run (default: a new one)")
     add("--verbose", "-v", action="store_true", help="print every case")
     add("--compile", action="store_true", help="also build each GEMM, corrected if need be")
     add(
@@ -44,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also check each GEMM on the GPU, or emulated if that is not the target",
     )
-    add("--jobs", "-j", type=_positive, metavar="N", help="processes that build (default: one per core)")
+    add("--jobs", "-j", type=positive, metavar="N", help="processes that build (default: one per core)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -118,15 +119,3 @@ def _target(text: str) -> str:
         return text if text == "all" else target_name(text)
     except NoValidConfig:
         raise argparse.ArgumentTypeError(f"{text!r} is none of {', '.join(configs.TARGETS)} or all") from None
-
-
-def _whole(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"must be a whole number, not {text!r}")
-    return int(text)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"must be a positive whole number, not {text!r}")
-    return int(text)

@@ -28,6 +28,8 @@ _MIN_STAGES, _MAX_STAGES = 2, 32
 _BARRIER_BYTES = 1024
 _STORE_BUFFER_BYTES = 16384  # per warpgroup
 _ACCUMULATOR_REGISTERS = {1: 208, 2: 208, 3: 128}  # per thread, by the number of warpgroups
+# ptxas wants one instruction to fit in the registers that a thread has at launch.
+WIDEST_INSTRUCTION = {1: 256, 2: 256, 3: 208}
 _CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
 
 _SWAP = Choice(("swap_ab",), (False, True), "must be True or False", shapes_tile=True)
@@ -97,7 +99,7 @@ class WgmmaFamily:
     def _warp_tile(self, values: Values) -> Choice:
         swapped, (a_order, b_order, _) = bool(values["swap_ab"]), tuple(self._operation.layout)
         k_contiguous = a_order == "r" if swapped else b_order == "c"
-        return _warp_tile_choice(swapped, k_contiguous, self._operation.a.size)
+        return _warp_tile_choice(swapped, k_contiguous, self._operation.a.size, _warpgroups(values))
 
     def _cluster(self, values: Values) -> Choice:
         return _cluster_choice(values["tile_m"], values["tile_n"], values["split_k"] > 1)
@@ -122,14 +124,15 @@ def _wave_choice(swapped: bool) -> Choice:
 
 
 @functools.cache
-def _warp_tile_choice(swapped: bool, k_contiguous: bool, element_bytes: int) -> Choice:
+def _warp_tile_choice(swapped: bool, k_contiguous: bool, element_bytes: int, groups: int) -> Choice:
     step = _SWIZZLE_ROWS if k_contiguous else _SWIZZLE_BYTES // element_bytes
     depth = _INSTRUCTION_K_BYTES // element_bytes
     options = [
-        _oriented(_INSTRUCTION_ROWS, width, depth, swapped) for width in range(step, _MAX_TILE + 1, step)
+        _oriented(_INSTRUCTION_ROWS, width, depth, swapped)
+        for width in range(step, WIDEST_INSTRUCTION[groups] + 1, step)
     ]
     reason = (
-        f"unsupported warp tile for wgmma with this dtype, layout and swap_ab={swapped} "
+        f"unsupported warp tile for wgmma with this dtype, layout, wave config and swap_ab={swapped} "
         f"(not one of {listed(options[:2])} ... {listed(options[-1:])})"
     )
     return Choice(WARP_TILE, options, reason, shapes_tile=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -52,6 +53,14 @@ def override(**changes: Any) -> Iterator[None]:
         yield
     finally:
         _overrides[:] = [other for other in _overrides if other is not changes]
+
+
+def shard_of(text: str) -> tuple[int, int]:
+    """The index, from 1, and the count in text such as `2/8`."""
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f"use INDEX/COUNT, from 1/8 to 8/8 for eight shards, not {text!r}")
+    return int(match[1]), int(match[2])
 
 
 def _variable(name: str) -> str | None:

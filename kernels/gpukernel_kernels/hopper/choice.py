@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
+from gpukernel.configs.wgmma import WIDEST_INSTRUCTION
 from gpukernel.core.gemm import Gemm, cdiv
 from gpukernel_kernels.hopper.member import MMA_X, Member, promotes, tile_k
 
@@ -35,9 +36,11 @@ def pool(problem: Gemm, fast_accumulate: bool) -> Iterator[Member]:
                     continue
                 sums = tile_x // (consumers * MMA_X) * tile_y // 2
                 promote = promotes(problem, fast_accumulate)
-                widths = (tile_y, tile_y // 2) if promote else (tile_y,)
+                widths = (each for each in (tile_y, tile_y // 2) if each <= WIDEST_INSTRUCTION[consumers])
                 fitting = [
-                    w for w in widths if w % 8 == 0 and sums + promote * w // 2 <= _MOST_SUMS[consumers]
+                    w
+                    for w in widths
+                    if w % (8 if y_along_k else 64) == 0 and sums + promote * w // 2 <= _MOST_SUMS[consumers]
                 ]
                 if not fitting:
                     continue

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gpukernel.core.gemm import Gemm, cdiv
 from gpukernel.device import Array, Device, Kernel
+from gpukernel_kernels._launch import compiled
 from gpukernel_kernels._operands import Operands, axis_strides
 from gpukernel_kernels.hopper.operands import ALIGNMENT, as_stored, copyable
 from gpukernel_kernels.hopper.arguments import Arguments, Eviction, ScaleArray, divisor
@@ -49,7 +50,7 @@ def build(
 ) -> Kernel:
     memory = shared_memory(member, problem, device.info.arch.shared_memory)
     macros = defines(member, problem, memory, bias_dtype, fast_accumulate)
-    return device.kernel(SOURCE, "hopper_gemm", defines=macros)
+    return compiled(device, SOURCE, "hopper_gemm", tuple(macros.items()))
 
 
 def bind_member(

@@ -3,26 +3,35 @@
 #include "memory.cuh"
 
 // As in tools.py.
-enum Step : int { PATTERNS, TABLE, FILL, COMPARE, DESCRIBE, SURROUND, STRAYS, DIGEST, POLLUTE, LINGER };
+enum Step : Index { PATTERNS, TABLE, FILL, COMPARE, DESCRIBE, SURROUND, STRAYS, DIGEST, POLLUTE, LINGER };
 
-struct Numbers {
-  Index values[5];
+struct Job {
+  Step step;
+  Matrix matrix;
+  Region region;
+  Index numbers[5];
+  void* out;
 };
 
-__global__ void __launch_bounds__(256)
-    check_step(Step step, const Problem problem, const Matrix matrix, const Region region, const Numbers numbers, void* out) {
-  const Index first = numbers.values[0];
-  switch (step) {
+// Launches take longer than most steps do, so those that do not depend on each other share one.
+struct Jobs {
+  Job each[12];
+};
+
+__global__ void __launch_bounds__(256) check_step(const Problem problem, const Jobs jobs) {
+  const Job job = jobs.each[blockIdx.y];
+  const Index first = job.numbers[0];
+  switch (job.step) {
     case PATTERNS: return make_patterns(problem);
     case TABLE: return make_table(problem);
-    case FILL: return fill(problem, Operand(first), matrix);
-    case COMPARE: return compare(problem, matrix, first, (Tally*)out);
-    case DESCRIBE: return describe(problem, matrix, numbers.values, (double*)out);
-    case SURROUND: return surround(region, first);
-    case STRAYS: return find_strays(region, first, (Watch*)out);
-    case DIGEST: return digest(region, first, (Watch*)out);
+    case FILL: return fill(problem, Operand(first), job.matrix);
+    case COMPARE: return compare(problem, job.matrix, first, (Tally*)job.out);
+    case DESCRIBE: return describe(problem, job.matrix, job.numbers, (double*)job.out);
+    case SURROUND: return surround(job.region, first);
+    case STRAYS: return find_strays(job.region, first, (Watch*)job.out);
+    case DIGEST: return digest(job.region, first, (Watch*)job.out);
 #ifndef GPUKERNEL_EMULATED
-    case POLLUTE: return pollute_shared(first, numbers.values[1]);
+    case POLLUTE: return pollute_shared(first, job.numbers[1]);
     case LINGER: return linger(first);
 #endif
   }

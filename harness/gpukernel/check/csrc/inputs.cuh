@@ -104,6 +104,9 @@ struct Problem {
 };
 
 __device__ inline void make_patterns(const Problem& p) {
+  for_each(p.scale_patterns, 2 * A_PATTERNS * B_PATTERNS, [&](Index line, Index first, Index end) {
+    for (Index at = first; at < end; at += blockDim.x) p.entry(line, 0, 0)[at] = 0;
+  });
   for_each(p.a_patterns + p.b_patterns, p.k, [&](Index line, Index first, Index end) {
     const Operand operand = line < p.a_patterns ? A : B;
     const Index pattern = operand == A ? line : line - p.a_patterns;
@@ -112,7 +115,6 @@ __device__ inline void make_patterns(const Problem& p) {
   });
 }
 
-// The table starts as zeros.
 __device__ inline void make_table(const Problem& p) {
   const Index period = p.recipe.nonfinite ? 1 : p.recipe.period;  // zero times infinity counts
   for_each(p.scale_patterns * p.a_patterns * p.b_patterns, (p.k + period - 1) / period, [&](Index line, Index first, Index end) {

@@ -112,7 +112,9 @@ class CudaBackend:
         cu = self._cu
         function = self._call(cu.cuModuleGetFunction, self.load_module(binary.image), binary.symbol.encode())
         max_threads, static_shared, dynamic_shared = (
-            call(cu.cuFuncGetAttribute, getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), function)
+            call(
+                cu.cuFuncGetAttribute, getattr(cu.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), function
+            )
             for name in ("MAX_THREADS_PER_BLOCK", "SHARED_SIZE_BYTES", "MAX_DYNAMIC_SHARED_SIZE_BYTES")
         )
         return LoadedKernel(CudaFunction(function, dynamic_shared), max_threads, static_shared)

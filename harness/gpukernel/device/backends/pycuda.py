@@ -1,7 +1,7 @@
 """NVIDIA's GPUs, through pycuda.
 
-Memory, copies, modules, launches, streams and events go through pycuda. What it lacks (guard
-pages, clusters, tensor maps, other libraries' streams) is inherited from the `cuda` backend,
+Memory, copies, modules, launches and streams go through pycuda. What it lacks (guard
+pages, clusters, tensor maps, events' handles, other libraries' streams) is inherited from the `cuda` backend,
 which shares the primary context.
 """
 
@@ -45,11 +45,11 @@ class PycudaBackend(CudaBackend):
         super().__init__(info)
         self._py = driver
         self._objects: dict[int, Any] = {}  # pycuda frees each when it is dropped
-        self._run(driver.init)
-        context = self._run(driver.Device(info.index).retain_primary_context)
-        # pycuda keeps a stack of contexts of its own, and aborts at exit unless that is empty.
-        self._run(context.push)
-        atexit.register(self._leave, context)
+        driver.init()
+        self._own_context = driver.Device(info.index).retain_primary_context()
+        # pycuda keeps a stack of contexts for each thread, and aborts when one ends unless that is empty.
+        self._own_context.push()
+        atexit.register(self._leave, self._own_context)
 
     def _leave(self, context: Any) -> None:
         if not self._faulted():
@@ -61,12 +61,18 @@ class PycudaBackend(CudaBackend):
 
     def _run(self, function: Callable[..., Any], *args: object) -> Any:
         self._activate()
+        is_visitor = self._py.Context.get_current() is None
+        if is_visitor:
+            self._own_context.push()
         try:
             return function(*args)
         except self._py.MemoryError as error:
             raise OutOfMemory(str(error)) from None
         except self._py.Error as error:
             reason = str(error)
+        finally:
+            if is_visitor:
+                self._own_context.pop()
         super().synchronize()  # pycuda's errors have no code; this raises a fault as one
         raise DeviceError(reason)
 
@@ -127,16 +133,9 @@ class PycudaBackend(CudaBackend):
         stream = self._run(self._py.Stream, _NON_BLOCKING)
         return self._keep(stream.handle, stream)
 
-    def create_event(self) -> int:
-        event = self._run(self._py.Event)
-        return self._keep(event.handle, event)
-
     def destroy_stream(self, stream: int) -> None:
         if not self._faulted():
             del self._objects[stream]
-
-    def destroy_event(self, event: int) -> None:
-        self.destroy_stream(event)
 
 
 def _host_bytes(address: int, size: int) -> Any:
