@@ -23,8 +23,8 @@ _CALIBRATION_ROUNDS = 9
 # As much as Triton's timer clears, so that a card at its power limit gets the same pauses from both.
 # AMD's drivers report the L2 of one chiplet, and not the 256 MiB cache behind it.
 _LEAST_FLUSH = {"nvidia": 256 * 10**6, "amd": 2**29}
-# A profiler counts this much of starting and ending a kernel as the kernel's own time.
-_EMPTY_KERNEL = 0.9e-6
+# Of what events add to a kernel's cycles, NVIDIA's profiler counts this much as the kernel's (on an H200).
+_EMPTY_KERNEL = 0.25e-6
 
 
 @functools.cache

@@ -113,13 +113,17 @@ class _Sampler:
     def batch(self, subjects: list[_Subject]) -> None:
         round_seconds = sum(each.device_seconds for each in subjects)
         deadline = _HOLD_DEADLINE + 2 * sum(each.host_seconds for each in subjects)
-        unheld = any(each.synchronous for each in subjects)
+        # Long work keeps ahead of the host by itself, and a hold would give the card rests that users' loops lack.
+        is_long = all(each.device_seconds > 2 * each.host_seconds for each in subjects) and self.cold
+        unheld = is_long or any(each.synchronous for each in subjects)
         queued: list[_Subject] = []
         start, rounds = time.perf_counter(), 0
         with contextlib.nullcontext() if unheld else self.instruments.held(self.stream, deadline):
-            while (
-                time.perf_counter() - start < _BATCH_ON_HOST and rounds * round_seconds < _BATCH_ON_DEVICE
-            ) or not rounds:
+            if is_long:
+                self.instruments.flush(self.stream)  # a head start
+            while not rounds or (
+                (is_long or time.perf_counter() - start < _BATCH_ON_HOST) and rounds * round_seconds < _BATCH_ON_DEVICE
+            ):
                 for subject in subjects[:: -1 if rounds % 2 else 1]:
                     self._queue(subject)
                     queued.append(subject)

@@ -29,7 +29,7 @@ _BARRIER_BYTES = 1024
 _STORE_BUFFER_BYTES = 16384  # per warpgroup
 _ACCUMULATOR_REGISTERS = {1: 208, 2: 208, 3: 128}  # per thread, by the number of warpgroups
 # ptxas wants one instruction to fit in the registers that a thread has at launch.
-WIDEST_INSTRUCTION = {1: 256, 2: 256, 3: 208}
+WIDEST_INSTRUCTION = {1: 256, 2: 256, 3: 192}
 _CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
 
 _SWAP = Choice(("swap_ab",), (False, True), "must be True or False", shapes_tile=True)

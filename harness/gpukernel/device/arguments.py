@@ -111,6 +111,7 @@ def _converter(device: Device, parameter: Parameter) -> tuple[str, Converter]:
             return f"{parameter.size}s", functools.partial(_record, parameter)
 
 
+@functools.cache
 def _float_named(spelling: str) -> dtypes.DType | None:
     """The floating-point type that C++ spells so. A user's own struct of a like name is not one."""
     name = spelling.replace("const", "").strip().replace("__hip_bfloat16", "__nv_bfloat16")

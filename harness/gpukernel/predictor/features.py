@@ -42,7 +42,9 @@ def features(problem: Mapping[str, Any], kernels: Columns, hardware: Mapping[str
         "hw_total_simds": card["num_cus"] * card["simds_per_cu"],
     }
     if "asked_compv4" not in kernels:
-        return found | _of_own_parameters(problem, kernels)
+        # Rates span decades, so a model learns the ratio to a rough roofline with a fixed cost of launching.
+        seconds = 2 * m * n * k / 2e14 + (m * k + k * n + m * n) * size / 2e12 + 3e-6 / problem["batch"]
+        return found | _of_own_parameters(problem, kernels) | {"estimate": 2e-12 * m * n * k / seconds}
     found |= {**kernels, "split_k": np.maximum(kernels["split_k"], problem["split_k"])}
     found |= _of_tiles(found, size)
     return found | _of_schedule(found, size)

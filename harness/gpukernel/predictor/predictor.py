@@ -20,7 +20,7 @@ from gpukernel.predictor.folder import ModelError
 from gpukernel.predictor.requests import Kernel, Problem, kernel_columns, name_of, problem_facts
 
 _RESULT_KEYS = {"tflops": "tflops", "latency": "latency_ms", "bandwidth": "bandwidth_gb_s"}
-_RANGED = ("M", "N", "K", "layout", "tile_m", "tile_n", "tile_k")
+RANGED = ("M", "N", "K", "layout", "tile_m", "tile_n", "tile_k")
 _ROWS_PER_THREAD = 512
 
 
@@ -172,5 +172,5 @@ def _recorded_ranges(text: str, names: Sequence[str]) -> dict[str, Sequence[floa
     return {
         name: (float(span[1]), float(span[2]))
         for name, span in zip(names, spans, strict=False)
-        if span and name in _RANGED
+        if span and name in RANGED
     }

@@ -1,4 +1,4 @@
-"""Which members suit a problem: a bounded pool, ranked by a model of the card."""
+"""Which members suit a problem: a bounded pool, ranked by a rule of thumb."""
 
 from __future__ import annotations
 
@@ -7,13 +7,24 @@ from collections.abc import Iterator
 
 from gpukernel.configs.wgmma import WIDEST_INSTRUCTION
 from gpukernel.core.gemm import Gemm, cdiv
-from gpukernel_kernels.hopper.member import MMA_X, Member, promotes, tile_k
+from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, promotes, tile_k
 
-_CANDIDATES = 40
-_WIDTHS = (8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256)
-_HEIGHTS = ((64, 1), (128, 2), (192, 3), (256, 2))  # with the consumers that share each
+_CANDIDATES = 28
+_NARROW = (8, 16, 32, 48, 64)
+# The widths of each height, with the consumers that share it. Swapping pays where M is narrow or fits better.
+_TILES = {
+    (64, 1, False): (16, 32, 48, 64, 80, 96, 128, 192),
+    (128, 2, False): (32, 48, 64, 80, 96, 112, 128, 160, 176, 192, 208, 224, 256),
+    (192, 3, False): (128,),
+    (256, 2, False): (128, 160, 192),
+    (64, 1, True): _NARROW,
+    (128, 2, True): (*_NARROW, 96, 128, 256),
+    (192, 3, True): (*_NARROW, 128, 160),
+    (256, 2, True): _NARROW,
+}
 _MOST_SUMS = {1: 208, 2: 208, 3: 128}
-_SPLITS = (2, 3, 4, 5, 6, 8)
+_SPLITS = (2, 3, 4, 6, 8)
+_LARGEST_SPLIT_TILE = 128 * 128
 
 
 @functools.lru_cache(maxsize=4096)
@@ -23,57 +34,63 @@ def ranked_members(problem: Gemm, multiprocessors: int, fast_accumulate: bool) -
 
 
 def pool(problem: Gemm, fast_accumulate: bool) -> Iterator[Member]:
-    eight_bit = tile_k(problem) == 128
     k_steps = cdiv(problem.k, tile_k(problem))
-    for swapped in (False, True):
-        y_along_k = problem.order("a") == "r" if swapped else problem.order("b") == "c"
-        size_y = problem.m if swapped else problem.n
-        for tile_x, consumers in _HEIGHTS:
-            for tile_y in _WIDTHS:
-                if (not y_along_k and tile_y % 64) or (
-                    tile_y >= 2 * size_y and tile_y > (8 if y_along_k else 64)
-                ):
-                    continue
-                sums = tile_x // (consumers * MMA_X) * tile_y // 2
-                promote = promotes(problem, fast_accumulate)
-                widths = (each for each in (tile_y, tile_y // 2) if each <= WIDEST_INSTRUCTION[consumers])
-                fitting = [
-                    w
-                    for w in widths
-                    if w % (8 if y_along_k else 64) == 0 and sums + promote * w // 2 <= _MOST_SUMS[consumers]
-                ]
-                if not fitting:
-                    continue
-                member = Member(tile_x, tile_y, fitting[0], consumers, swapped)
-                yield member
-                tiles_x, tiles_y = member.patches(problem)
-                if tiles_x > 1 and tile_y % 16 == 0:
-                    yield member._replace(cluster_x=2)
-                if tiles_y > 1:
-                    yield member._replace(cluster_y=2)
-                if tile_x * tile_y <= 128 * 256:
-                    yield from (member._replace(split_k=s) for s in _SPLITS if s <= k_steps)
+    for member in _tiles(problem, promotes(problem, fast_accumulate)):
+        yield member
+        tiles_x, tiles_y = member.patches(problem)
+        if tiles_x > 1 and member.tile_y >= 64:
+            yield member._replace(cluster_x=2)
+        if tiles_y > 1 and member.tile_y >= 64:
+            yield member._replace(cluster_y=2)
+        if member.tile_x * member.tile_y <= _LARGEST_SPLIT_TILE:
+            yield from (member._replace(split_k=parts) for parts in _SPLITS if 2 * parts <= k_steps)
 
 
 def cost(member: Member, problem: Gemm, multiprocessors: int) -> float:
+    """In cycles. The constants were fitted to times on an H200."""
     patches_x, patches_y = member.patches(problem)
-    turns = patches_x * patches_y * problem.batch
-    usable = multiprocessors if member.cluster <= 2 else multiprocessors * 10 // 11
-    at_once = max(1, usable // member.cluster)
+    turns, area = patches_x * patches_y * problem.batch, member.tile_x * member.tile_y
+    # Clusters stay within a group of multiprocessors, so large ones leave some unused.
+    at_once = max(
+        1, (multiprocessors if member.cluster <= 2 else multiprocessors * 10 // 11) // member.cluster
+    )
     waves, busy = cdiv(turns, at_once), min(turns, at_once) * member.cluster
-    steps = cdiv(cdiv(problem.k, tile_k(problem)), member.split_k)
-    math = member.tile_x * max(member.tile_y, (member.tile_y + 64) // 2) / 32
-    fetched = (member.tile_x / member.cluster_y + member.tile_y / member.cluster_x) * 128
-    step = max(math, member.stage_bytes / 60, fetched * busy / 3500) + fetched * busy / 30000
-    end = (
-        member.tile_x * member.tile_y / 32
-        if member.split_k == 1
-        else 1000 + member.tile_x * member.tile_y / 8
+    fetched = (member.tile_x / member.cluster_y + member.tile_y / member.cluster_x) * LINE_BYTES * busy
+    step = (
+        _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200)
+        + fetched / 97000
     )
-    memory = problem.bytes_moved / 1700
-    return (
-        max(waves * steps * step, memory)
-        + 0.1 * waves * steps * step
-        + waves * end
-        + 200 * (member.cluster > 1)
-    )
+    # At its power limit, a card with idle multiprocessors runs the others faster.
+    load = 0.7 * waves + 0.3 * turns * member.cluster / multiprocessors
+    main = load * cdiv(cdiv(problem.k, tile_k(problem)), member.split_k) * step
+    if member.split_k > 1:
+        end = 310 * member.split_k + area / 6.3
+    else:
+        end = (
+            area
+            / 5
+            * (1 + 0.14 * (member.tile_y > 32 and member.tile_y % 32 > 0) + 0.23 * (member.fragments > 32))
+        )
+    return _slowest(main, problem.bytes_moved / 2200) + waves * end + 240 * (member.cluster > 1)
+
+
+def _slowest(*limits: float) -> float:
+    """The largest, and a little more where others come near it."""
+    return float(sum(each**4 for each in limits) ** 0.25)
+
+
+def _tiles(problem: Gemm, promote: bool) -> Iterator[Member]:
+    for (tile_x, consumers, swapped), widths in _TILES.items():
+        y_along_k = problem.order("a") == "r" if swapped else problem.order("b") == "c"
+        size_y, step = problem.m if swapped else problem.n, 8 if y_along_k else 64
+        for tile_y in (each for each in widths if each < 2 * size_y or each <= 2 * step):
+            sums = tile_x // (consumers * MMA_X) * tile_y // 2
+            for width in (tile_y, tile_y // 2):
+                fits = (
+                    width <= WIDEST_INSTRUCTION[consumers]
+                    and sums + promote * width // 2 <= _MOST_SUMS[consumers]
+                )
+                if fits and width % step == 0:
+                    # The copy engine takes longer to start than a narrow tile takes to store.
+                    yield Member(tile_x, tile_y, width, consumers, swapped, staged=tile_y > 16)
+                    break

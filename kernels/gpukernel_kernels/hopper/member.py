@@ -179,7 +179,6 @@ def defines(
         "CLUSTER_Y": member.cluster_y,
         "SPLIT_K": member.split_k,
         "HOLDS_TILE": can_hold,
-        "PERIOD": 4,
         "X_IS_B": member.swapped,
         "X_ALONG_K": b_along_k if member.swapped else a_along_k,
         "Y_ALONG_K": a_along_k if member.swapped else b_along_k,

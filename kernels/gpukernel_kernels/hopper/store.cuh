@@ -55,7 +55,7 @@ template <> struct Output<Epilogue::split> : Output<Epilogue::direct> {
 // is held in them, and trickles out during the next.
 template <> struct Output<Epilogue::staged> {
     static constexpr int BAND_CHUNKS = (TILE_Y + BUFFER_Y - 1) / BUFFER_Y, CHUNKS = BANDS * BAND_CHUNKS;
-    static constexpr int STEPS_PER_CHUNK = HOPPER_PERIOD;
+    static constexpr int STEPS_PER_CHUNK = 4;
 
     // A buffer holds boxes of 64 x BOX_Y, laid out as C is and swizzled over the length of a line.
     static constexpr int BOX_Y = TILE_Y % 64 == 0 ? 64 : TILE_Y % 32 == 0 ? 32 : TILE_Y % 16 == 0 ? 16 : 8;
@@ -75,10 +75,14 @@ template <> struct Output<Epilogue::staged> {
         tile = finisher.tile;
         next_chunk = 0;
 #pragma unroll
-        for (int f = 0; f < FRAGMENTS; ++f) {
-            const Fragment values = finisher.values(sums[f], f);
-            for (int i = 0; i < 2; ++i) held[f][i] = pack<OUTPUT>(values.at[i][0], values.at[i][1]);
-            if (!HOLDS_TILE && (f + 1 == FRAGMENTS || chunk_of(f + 1) > chunk_of(f))) send_chunk();
+        for (int chunk = 0; chunk < CHUNKS; ++chunk) {
+            if constexpr (!HOLDS_TILE) await_buffer();
+            for_fragments_of(chunk, [&](int f) {
+                const Fragment values = finisher.values(sums[f], f);
+                for (int i = 0; i < 2; ++i) held[f][i] = pack<OUTPUT>(values.at[i][0], values.at[i][1]);
+                if constexpr (!HOLDS_TILE) put_in_buffer(f);
+            });
+            if constexpr (!HOLDS_TILE) send_buffer();
         }
     }
 
@@ -94,7 +98,15 @@ template <> struct Output<Epilogue::staged> {
 
 private:
     DEVICE static bool is_leader() { return threadIdx.x % WARPGROUP == 0; }
-    DEVICE static int chunk_of(int f) { return f / BAND_FRAGMENTS * BAND_CHUNKS + f % BAND_FRAGMENTS * 8 / BUFFER_Y; }
+    DEVICE u32 buffer() const { return shared_base() + (consumer * BUFFERS + next_buffer) * BUFFER_BYTES; }
+
+    template <class Visit> DEVICE static void for_fragments_of(int chunk, Visit visit) {
+#pragma unroll
+        for (int i = 0; i < BUFFER_Y / 8; ++i) {
+            const int in_band = chunk % BAND_CHUNKS * (BUFFER_Y / 8) + i;
+            if (in_band < BAND_FRAGMENTS) visit(chunk / BAND_CHUNKS * BAND_FRAGMENTS + in_band);
+        }
+    }
 
     // Where, in a buffer, the row lies that this lane names to stmatrix for a fragment.
     DEVICE static u32 offset_of(int f) {
@@ -111,21 +123,26 @@ private:
         while (next_chunk < CHUNKS) send_chunk();
     }
 
+    // Registers cannot be indexed, so each chunk has its own instructions.
     DEVICE void send_chunk() {
-        const u32 buffer = shared_base() + (consumer * BUFFERS + next_buffer) * BUFFER_BYTES;
+        await_buffer();
+#pragma unroll
+        for (int f = 0; f < FRAGMENTS; ++f)
+            if (f / BAND_FRAGMENTS * BAND_CHUNKS + f % BAND_FRAGMENTS * 8 / BUFFER_Y == next_chunk) put_in_buffer(f);
+        send_buffer();
+    }
+
+    DEVICE void await_buffer() const {
         if (is_leader()) wait_stores<BUFFERS - 1>();
         named_sync(1 + consumer, WARPGROUP);
-        // Registers cannot be indexed, so each chunk has its own instructions.
-#pragma unroll
-        for (int chunk = 0; chunk < CHUNKS; ++chunk) {
-            if (chunk != next_chunk) continue;
-#pragma unroll
-            for (int f = 0; f < FRAGMENTS; ++f)
-                if (chunk_of(f) == chunk) store_matrices<!C_ALONG_Y>(buffer + offset_of(f), held[f][0], held[f][1]);
-        }
+    }
+
+    DEVICE void put_in_buffer(int f) const { store_matrices<!C_ALONG_Y>(buffer() + offset_of(f), held[f][0], held[f][1]); }
+
+    DEVICE void send_buffer() {
         publish_to_copy_engine();
         named_sync(1 + consumer, WARPGROUP);
-        if (is_leader()) send_boxes(buffer);
+        if (is_leader()) send_boxes(buffer());
         ++next_chunk;
         if (++next_buffer == BUFFERS) next_buffer = 0;
     }
