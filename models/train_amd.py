@@ -54,7 +54,7 @@ def train(dtype, arch, rows, files, note, **facts):
     # One measurement to a group: there are no rivals here to rank it against.
     shapes = [Shape(problem, [kernel], np.array([rate])) for problem, found in grouped.items() for kernel, rate in found if rate > 0]
     units, bandwidth, peak = CARDS[arch]
-    trainer = Trainer(shapes, {"num_cus": units}, trees=400 if dtype == "fp8" else 100)
+    trainer = Trainer(shapes, {"num_cus": units}, trees=300 if dtype == "fp8" else 100)
     measured = [each.tflops for each in shapes]
     roofs = [[min(peak / (1 + (dtype == "fp16")), bandwidth * p.flops / p.bytes_moved / 1e12)] for p, _, _ in shapes]
     best_factor = np.median(np.concatenate(measured) / np.concatenate(roofs))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -97,6 +98,7 @@ def _steady(subject: _Subject, precision: float, min_samples: int) -> bool:
 class _Sampler:
     def __init__(self, instruments: Instruments, stream: int, cold: bool) -> None:
         self.instruments, self.stream, self.cold = instruments, stream, cold
+        self._random = random.Random(0)
 
     def warm_up(self, subject: _Subject) -> None:
         subject.call()
@@ -124,7 +126,7 @@ class _Sampler:
             while not rounds or (
                 (is_long or time.perf_counter() - start < _BATCH_ON_HOST) and rounds * round_seconds < _BATCH_ON_DEVICE
             ):
-                for subject in subjects[:: -1 if rounds % 2 else 1]:
+                for subject in self._order(subjects):
                     self._queue(subject)
                     queued.append(subject)
                 rounds += 1
@@ -133,6 +135,10 @@ class _Sampler:
         for subject, seconds in zip(queued, spans, strict=True):
             subject.samples.append(max(seconds - self.instruments.overhead, _SHORTEST))
             subject.clocks.append(self.instruments.clock(probe))
+
+    def _order(self, subjects: list[_Subject]) -> list[_Subject]:
+        """A kernel that follows itself finds its code in the caches, so none may do that more than another."""
+        return self._random.sample(subjects, len(subjects))
 
     def _queue(self, subject: _Subject) -> None:
         if self.cold:

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpukernel.cli.arguments import positive
 from gpukernel.predictor import folder
 from gpukernel.tuning import scores, sweeps
-from gpukernel.tuning.training import Trainer, shapes_of
+from gpukernel.tuning.training import DEFAULT_TREES, Trainer, shapes_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("sweeps", nargs="+", type=Path, metavar="SWEEP", help="files from `gpukernel tune`, gzipped or not")
     add("--output", "-o", type=Path, required=True, metavar="FOLDER")
     add("--again", type=Path, metavar="SWEEP", help="some of the shapes measured again, to report the noise")
-    add("--trees", type=positive, default=400, metavar="N", help="(default: 400)")
+    add("--trees", type=positive, default=DEFAULT_TREES, metavar="N", help="(default: %(default)s)")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -24,20 +24,20 @@ from gpukernel.tuning.family import Config
 from gpukernel.tuning.sweeps import Sweep
 
 Numbers = NDArray[np.float64]
-FOLDS = 5
-# A pick is only as good as the differences within a shape, so the shape's own level counts for less.
-_LEVEL_WEIGHT = 0.1
+FOLDS, DEFAULT_TREES = 5, 300
+# A pick is only as good as the differences within a shape, so the shape's own level is mostly left for later.
+_LEVEL_WEIGHT, _LEVEL_TREES = 0.03, 40
+_LARGEST_PULL = 0.06  # a larger error is mostly a measurement's noise
 _SETTINGS = {
-    "learning_rate": 0.05,
-    "num_leaves": 31,
-    "feature_fraction": 0.4,
+    "learning_rate": 0.09,
+    "num_leaves": 63,
+    "feature_fraction": 0.25,
     "lambda_l2": 1.0,
     "max_bin": 127,
-    "extra_trees": True,
     "seed": 0,
     "deterministic": True,
     "force_col_wise": True,
-    "num_threads": 2,
+    "num_threads": 1,
     "verbose": -1,
 }
 
@@ -60,7 +60,7 @@ def shapes_of(sweep: Sweep) -> list[Shape]:
 class Trainer:
     shapes: Sequence[Shape]
     hardware: Mapping[str, float]
-    trees: int = 400
+    trees: int = DEFAULT_TREES
     spec: dict[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -83,6 +83,7 @@ class Trainer:
         columns = dict(zip(names, table.T, strict=True))
         kept = [name for name in names if np.ptp(columns[name])]
         self._table, self._scale = np.column_stack([columns[name] for name in kept]), columns["estimate"]
+        self._of_problem = [index for index, name in enumerate(kept) if not np.ndim(found[0][name])]
         self.spec = {
             "gpukernel_version": folder.FORMAT_VERSION,
             "op_type": "gemm_universal",
@@ -125,11 +126,17 @@ class Trainer:
         def objective(predicted: Numbers, _: object) -> tuple[Numbers, Numbers]:
             error = predicted - target
             level = (np.bincount(owners, weights * error) / totals)[owners]
-            return weights * np.where(is_alone, error, error - (1 - _LEVEL_WEIGHT) * level), weights
+            within = np.clip(error - level, -_LARGEST_PULL, _LARGEST_PULL)
+            return weights * (within + level * np.where(is_alone, 1, _LEVEL_WEIGHT)), weights
 
-        settings = {**_SETTINGS, "objective": objective, "min_data_in_leaf": int(np.clip(rows.sum() // 400, 2, 20))}
-        data = lightgbm.Dataset(self._table[rows], target, feature_name=[f"f{index}" for index in range(self._table.shape[1])], params={"min_data_in_bin": 1, "feature_pre_filter": False})
-        return lightgbm.train(settings, data, self.trees)
+        def data(**options: Any) -> lightgbm.Dataset:
+            return lightgbm.Dataset(self._table[rows], target, params={"min_data_in_bin": 1, "feature_pre_filter": False}, free_raw_data=False, **options)
+
+        settings = {**_SETTINGS, "min_data_in_leaf": int(np.clip(rows.sum() // 400, 2, 20))}
+        ranker = lightgbm.train({**settings, "objective": objective}, data(), self.trees)
+        # These trees see only the problem, so they set each shape's level and change no ranking.
+        levels = {"objective": "l2", "learning_rate": 0.2, "num_leaves": 8, "feature_fraction": 1.0}
+        return lightgbm.train({**settings, **levels, "interaction_constraints": [self._of_problem]}, data(weight=weights), _LEVEL_TREES, init_model=ranker)
 
 
 def _parameters_of(configs: Sequence[Config]) -> dict[str, list[str] | None] | None:
