@@ -1,4 +1,7 @@
-"""Larger samples of tests/kernels/test_configs.py: python -m benchmarks.config_samples compile|emulate COUNT TARGET..."""
+"""Larger samples of tests/kernels/test_configs.py.
+
+python -m benchmarks.config_samples compile|emulate COUNT TARGET...
+"""
 
 import functools
 import os
@@ -13,7 +16,9 @@ from tests.kernels.test_configs import check_compiled, expected_instruction, sam
 
 
 def check_emulated(config):
-    check_gemm(open_device("cpu", arch=config.gfx_arch), functools.partial(gemm, config=config), problem_for(config))
+    check_gemm(
+        open_device("cpu", arch=config.gfx_arch), functools.partial(gemm, config=config), problem_for(config)
+    )
 
 
 def main(how, count, *targets):

@@ -50,10 +50,13 @@ def beside_triton(device):
             lambda call=call: benchmark(device, call).median,
             lambda call=call: triton.testing.do_bench(call, return_mode="median") / 1e3,
         )
-        rounds = [[each for side in sides for each in walled(side)] for _ in range(8)][3:]  # once the card is warm
+        rounds = [[each for side in sides for each in walled(side)] for _ in range(8)][
+            3:
+        ]  # once the card is warm
         ours, our_wall, theirs, their_wall = map(statistics.median, zip(*rounds, strict=True))
         print(
-            f"{name:<24}{ours * 1e6:8.1f} us, {ours / theirs:.3f} of do_bench's, in {our_wall / their_wall:.2f} of its time"
+            f"{name:<24}{ours * 1e6:8.1f} us, {ours / theirs:.3f} of do_bench's, "
+            f"in {our_wall / their_wall:.2f} of its time"
         )
         yield abs(ours / theirs - 1) <= 0.03 and our_wall <= their_wall / 2
 
@@ -99,7 +102,9 @@ def gate(device, trials, record):
         for trial in range(count):
             before, after = pairs[trial % len(pairs)]
             (saved,) = time_calls(device, [before], rested=True)
-            result = benchmark(device, after, rested=True, _judge=lambda now, saved=saved: compare(saved, now.timing))
+            result = benchmark(
+                device, after, rested=True, _judge=lambda now, saved=saved: compare(saved, now.timing)
+            )
             verdicts[trial % len(pairs), result.comparison.verdict] += 1
             if trial < 4 * len(pairs):
                 samples = [

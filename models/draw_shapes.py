@@ -13,14 +13,24 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 from hopper import HELD_OUT, STANDARD
 
 MODELS = ("Qwen/Qwen3-32B", "deepseek-ai/DeepSeek-V3", "zai-org/GLM-5.1", "meta-llama/Meta-Llama-3-70B")
-TOKENS = ((1, 2, 4, 8, 16, 24, 32), (48, 64, 96, 128, 192, 256), (320, 384, 512, 768, 1024), (1536, 2048, 3000, 4096, 8192))
+TOKENS = (
+    (1, 2, 4, 8, 16, 24, 32),
+    (48, 64, 96, 128, 192, 256),
+    (320, 384, 512, 768, 1024),
+    (1536, 2048, 3000, 4096, 8192),
+)
 OTHER_SIDES = (1024, 1536, 2048, 2560, 3072, 4096, 5632, 8192, 11008, 14336)
 MOST_OPERATIONS, MOST_WEIGHTS = 6e11, 2**28
 
 
 def shapes():
     draw = random.Random(0)
-    layers = {(each.n, each.k) for model in MODELS for tp in (1, 2, 4, 8) for each in model_gemms(model, tp=tp, tokens=1)}
+    layers = {
+        (each.n, each.k)
+        for model in MODELS
+        for tp in (1, 2, 4, 8)
+        for each in model_gemms(model, tp=tp, tokens=1)
+    }
     layers |= {(draw.choice(OTHER_SIDES), draw.choice(OTHER_SIDES)) for _ in range(16)}
     for n, k in sorted(layers - {(n, k) for _, n, k in STANDARD + HELD_OUT}):
         for counts in TOKENS:

@@ -38,6 +38,12 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
 
 
 @pytest.fixture(scope="session")
+def gpukernel_device(_gpukernel_device: Device) -> Device:
+    """The same as `device`, for a project that has a fixture of that name itself."""
+    return _gpukernel_device
+
+
+@pytest.fixture(scope="session")
 def _gpukernel_device(request: pytest.FixtureRequest) -> Device:
     return devices.any_device(request.config, getattr(request, "param", None))
 

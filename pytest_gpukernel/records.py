@@ -111,7 +111,9 @@ def describe_device(record: Record) -> str:
 
 def _command(item: pytest.Item, record: Record) -> str:
     config = item.config
-    words = ["pytest", config.cwd_relative_nodeid(item.nodeid), f"--gpukernel-seed={seed(config)}"]
+    file, mark, name = item.nodeid.partition("::")
+    path = os.path.relpath(config.rootpath / file, config.invocation_params.dir) if file else str(item.path)
+    words = ["pytest", path + mark + name, f"--gpukernel-seed={seed(config)}"]
     if record.get("mode") == "compile-only":
         words.append("--gpukernel-compile-only")
     elif "backend" in record:

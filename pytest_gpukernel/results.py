@@ -1,4 +1,4 @@
-"""Gathers the run's results from its reports, for the table of times and for `save`, `compare` and `report`."""
+"""Gathers results from the run's reports, for the table of times, `save`, `compare` and `report`."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def reference(config: pytest.Config) -> Reference | None:
-    """The saved times to compare with. A worker gets them from the controller, which may be on another machine."""
+    """The saved times to compare with. A worker gets them from the controller, as it may be remote."""
     sent = options.from_controller(config).get("saved")
     if sent is None and not options.value(config, "compare"):
         return None

@@ -50,18 +50,19 @@ def gpu_benchmark(request: pytest.FixtureRequest, _gpukernel_device: Device) -> 
         __tracebackhide__ = True
         keywords.setdefault("rested", bool(reference or options.value(request.config, "save")))
         alone = functools.partial(sharing.exclusive, request.config)
-        result: Any = benchmark(device, run, problem, **keywords, _judge=reference and judge, _alone=alone)
+        gate = judge if reference else None
+        result: Any = benchmark(device, run, problem, **keywords, _judge=gate, _alone=alone)
         if not result.timed:
             return result
         name, result = result.name, named(result)
         uses[name] += 1
         records.of(item)["compiler"] = compiler_of(device.info.arch.vendor)
         records.of(item).setdefault("benchmarks", []).append(to_plain(result))
-        if (gate := result.comparison) and gate.verdict == "slower":
+        if (compared := result.comparison) and compared.verdict == "slower":
             raise Slower(
-                f"slower than saved\n{result.name} takes {result.median * 1e6:.1f} us, {gate.change.value - 1:.1%} "
-                f"more than the saved {gate.saved.median * 1e6:.1f} us, in two measurements; the threshold "
-                f"is {options.value(request.config, 'threshold'):.1%}"
+                f"slower than saved\n{result.name} takes {result.median * 1e6:.1f} us, "
+                f"{compared.change.value - 1:.1%} more than the saved {compared.saved.median * 1e6:.1f} us, "
+                f"in two measurements; the threshold is {options.value(request.config, 'threshold'):.1%}"
             )
         return result
 

@@ -10,13 +10,14 @@ sanitizer.py    compute-sanitizer around the runner
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 import pytest
 
 from pytest_gpukernel import markers, options, records
 
 HANDOVER = "GPUKERNEL_RUNNER"  # the descriptors that a runner which was not forked inherits
-_FILES = pytest.StashKey[set[object]]()
+_FILES = pytest.StashKey[set[Path]]()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -37,7 +37,7 @@ def serve_after_fork(session: pytest.Session, descriptors: list[int]) -> NoRetur
 
 
 class Fresh:
-    """Makes a newly started pytest a runner: it collects in silence, and never reaches the end of its session."""
+    """Makes a newly started pytest a runner: it collects in silence, and never finishes its session."""
 
     def __init__(self, config: pytest.Config, descriptors: list[int]) -> None:
         _die_with_parent()
@@ -106,7 +106,7 @@ class Runner:
             flush_host()
 
     def _run(self, name: str, following: str | None) -> bool:
-        """`following` is empty if the next test is not this process's. Returns whether it is unfit for more."""
+        """`following` is empty if the next test runs elsewhere. Returns whether this process is spent."""
         if name not in self._items:
             raise LookupError(f"{name} was not collected again; test ids must be the same in every process")
         item, session = self._items[name], self._session

@@ -75,7 +75,9 @@ class Runtime:
             return UNKNOWN
 
     def holds(self, address, size):
-        return any(start <= address and address + size <= start + length for start, length in self.usable.items())
+        return any(
+            start <= address and address + size <= start + length for start, length in self.usable.items()
+        )
 
     def known(self, handles, handle):
         require(handle in handles, BAD_HANDLE)
@@ -91,10 +93,18 @@ class Runtime:
         card = hip.hipDeviceProp_t.fromObj(address)
         ctypes.memset(address, 0, size := card.c_sizeof())
         card.totalGlobalMem, card.sharedMemPerBlock, card.warpSize = MEMORY, ARCH.shared_memory, 64
-        card.multiProcessorCount, card.l2CacheSize, card.maxSharedMemoryPerMultiProcessor = 8, 2**22, 0x5AFE5AFE
+        card.multiProcessorCount, card.l2CacheSize, card.maxSharedMemoryPerMultiProcessor = (
+            8,
+            2**22,
+            0x5AFE5AFE,
+        )
         put(address, "16s", b"Double MI300X")
         # The bindings cannot set an array, but the target's name lies just before the last field set.
-        put(address + ctypes.string_at(address, size).index(b"\xfe\x5a\xfe\x5a") - 256, "32s", b"gfx942:sramecc+:xnack-")
+        put(
+            address + ctypes.string_at(address, size).index(b"\xfe\x5a\xfe\x5a") - 256,
+            "32s",
+            b"gfx942:sramecc+:xnack-",
+        )
 
     def hipRuntimeGetVersion(self, version):
         put(version, "i", 60342134)
@@ -139,12 +149,16 @@ class Runtime:
 
     def hipMemAddressReserve(self, pointer, size, alignment, wanted, flags):
         require(size and size % PAGE == flags == 0)
-        address = libc.mmap(None, ctypes.c_size_t(size), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, ctypes.c_long(0))
+        address = libc.mmap(
+            None, ctypes.c_size_t(size), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, ctypes.c_long(0)
+        )
         self.reserved[address] = size
         put(pointer, "Q", address)
 
     def hipMemAddressFree(self, address, size):
-        require(self.reserved.get(address) == size and not any(0 <= each - address < size for each in self.mapped))
+        require(
+            self.reserved.get(address) == size and not any(0 <= each - address < size for each in self.mapped)
+        )
         libc.munmap(ctypes.c_void_p(address), ctypes.c_size_t(self.reserved.pop(address)))
 
     def hipMemMap(self, address, size, offset, handle, flags):
@@ -163,9 +177,15 @@ class Runtime:
 
     def hipMemcpy2DAsync(self, to, to_pitch, source, source_pitch, width, rows, kind, stream):
         require(width <= min(to_pitch, source_pitch), BAD_PITCH)
-        sides = (self.holds(start, (rows - 1) * pitch + width) for start, pitch in ((to, to_pitch), (source, source_pitch)))
+        sides = (
+            self.holds(start, (rows - 1) * pitch + width)
+            for start, pitch in ((to, to_pitch), (source, source_pitch))
+        )
         require(tuple(sides) == DEVICE_SIDES.get(int32(kind)))
-        self.cpu.copy(Transfer("within", to, source, width, rows, to_pitch, source_pitch), self.known(self.streams, stream))
+        self.cpu.copy(
+            Transfer("within", to, source, width, rows, to_pitch, source_pitch),
+            self.known(self.streams, stream),
+        )
 
     def hipMemcpyAsync(self, to, source, size, kind, stream):
         self.hipMemcpy2DAsync(to, size, source, size, size, 1, kind, stream)
@@ -196,18 +216,27 @@ class Runtime:
         facts = kernel_metadata(image).get(ctypes.string_at(name).decode())
         require(facts, NOT_FOUND)
         request = next(request for whole, request in self.requests.items() if whole.startswith(image))
-        self.functions[made := next(self.handles)] = facts, self.cpu.load_kernel(build(request, ARCH, emulated=True))
+        self.functions[made := next(self.handles)] = (
+            facts,
+            self.cpu.load_kernel(build(request, ARCH, emulated=True)),
+        )
         put(function, "Q", made)
 
     def hipFuncGetAttribute(self, value, attribute, function):
         facts, _ = self.functions[self.known(self.functions, function)]
-        put(value, "i", facts[{0: ".max_flat_workgroup_size", 1: ".group_segment_fixed_size"}[int32(attribute)]])
+        put(
+            value,
+            "i",
+            facts[{0: ".max_flat_workgroup_size", 1: ".group_segment_fixed_size"}[int32(attribute)]],
+        )
 
     def hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(self, blocks, function, threads, shared):
         self.known(self.functions, function)
         put(blocks, "i", 2048 // int32(threads))
 
-    def hipModuleLaunchKernel(self, function, x, y, z, width, height, depth, shared, stream, parameters, extra):
+    def hipModuleLaunchKernel(
+        self, function, x, y, z, width, height, depth, shared, stream, parameters, extra
+    ):
         facts, kernel = self.functions[self.known(self.functions, function)]
         grid, block = tuple(map(int32, (x, y, z))), tuple(map(int32, (width, height, depth)))
         require(all(grid) and 0 < math.prod(block) <= facts[".max_flat_workgroup_size"], BAD_CONFIGURATION)
@@ -248,7 +277,11 @@ class Runtime:
         self.cpu.synchronize_event(self.known(self.events, event))
 
     def hipEventElapsedTime(self, milliseconds, start, end):
-        put(milliseconds, "f", self.cpu.elapsed_milliseconds(self.known(self.events, start), self.known(self.events, end)))
+        put(
+            milliseconds,
+            "f",
+            self.cpu.elapsed_milliseconds(self.known(self.events, start), self.known(self.events, end)),
+        )
 
 
 def pytest_configure(config):
@@ -260,5 +293,7 @@ def pytest_configure(config):
         return binary
 
     device_module.build = remembering_build
-    runtime.callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))(runtime.answer)
+    runtime.callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))(
+        runtime.answer
+    )
     ctypes.CDLL(f"{os.environ['ROCM_PATH']}/lib/libamdhip64.so").double_connect(runtime.callback)

@@ -1,4 +1,4 @@
-"""A config that is called valid compiles, and computes the right answer. `gpukernel stress` takes larger samples."""
+"""A config that is called valid compiles, and computes the right answer."""
 
 import functools
 import random
@@ -22,7 +22,10 @@ def expected_instruction(config):
     """None where the kernel falls back to plain arithmetic."""
     if config.gfx_arch.startswith("sm_"):
         return None if config.dtype_a == "fp32" else "wgmma" if config.pipeline == "wgmma" else "mma.sync"
-    if 4 in (config.warp_m, config.warp_n) or (config.gfx_arch, config.dtype_a[1:]) in (("gfx90a", "p8"), ("gfx90a", "f8")):
+    if 4 in (config.warp_m, config.warp_n) or (config.gfx_arch, config.dtype_a[1:]) in (
+        ("gfx90a", "p8"),
+        ("gfx90a", "f8"),
+    ):
         return None
     return "v_mfma" if config.gfx_arch.startswith("gfx9") else "v_wmma"
 

@@ -95,7 +95,8 @@ def test_500_tests_with_50_faults_leave_nothing_behind(project):
     from faults import FAULTS, poke
     @pytest.mark.parametrize("number", range(500))
     def test_it(device, number):
-        FAULTS[["address", "assert", "segfault", "exit", "abort"][number // 10 % 5]](device) if number % 10 == 3 else poke(device)
+        kind = ["address", "assert", "segfault", "exit", "abort"][number // 10 % 5]
+        FAULTS[kind](device) if number % 10 == 3 else poke(device)
     """)
     result = project.run_pytest("-q", "--tb=line", "-rf")
     result.assert_outcomes(passed=450, failed=50)
@@ -159,7 +160,8 @@ def test_fixtures_are_torn_down_once_by_whoever_made_them(project):
     project.makepyfile(
         test_a="def test_plain(early): pass",
         test_b="import os, warnings\ndef test_gpu(device, early, late, module, tmp_path):\n"
-        "    assert early != os.getpid() == late\n    warnings.warn('careful')\ndef test_beside(module): pass",
+        "    assert early != os.getpid() == late\n    warnings.warn('careful')\n"
+        "def test_beside(module): pass",
         test_c="import os\ndef test_plain(early): assert early == os.getpid()",
     )
     result = project.run_pytest()
@@ -213,7 +215,8 @@ def test_a_crash_under_hypothesis_names_the_example(project):
 
 def test_leaked_memory_is_named(project):
     project.makepyfile(
-        "kept = []\ndef test_leaks(device): kept.append(device.empty(2**20, 'int8'))\ndef test_not(device): device.empty(9, 'int8')"
+        "kept = []\ndef test_leaks(device): kept.append(device.empty(2**20, 'int8'))\n"
+        "def test_not(device): device.empty(9, 'int8')"
     )
     result = project.run_pytest()
     assert [line for line in result.outlines if "leaked" in line and "::" in line] == [
@@ -231,7 +234,12 @@ def test_the_sanitizers_findings_fail_the_right_test(project):
         pytest.skip(str(error))
     project.makepyfile("""
     import pytest
-    SOURCE = "__global__ void k(int* x, int race) { __shared__ int s[64]; s[threadIdx.x] = 1; if (!race) __syncthreads(); x[threadIdx.x] = s[63 - threadIdx.x]; }"
+    SOURCE = '''__global__ void k(int* x, int race) {
+        __shared__ int s[64];
+        s[threadIdx.x] = 1;
+        if (!race) __syncthreads();
+        x[threadIdx.x] = s[63 - threadIdx.x];
+    }'''
     @pytest.mark.parametrize("race", [0, 1, False])
     def test_it(gpu, race):
         gpu.kernel(SOURCE, "k")(gpu.empty(64, "int32"), race, grid=1, block=64)

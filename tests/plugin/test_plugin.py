@@ -140,9 +140,9 @@ def test_compile_only_builds_for_each_target_and_passes_nothing(project, example
     assert (result.ret, result.parseoutcomes()) == (0, {"compiled": 6})
     assert len(ElementTree.parse(project.path / "junit.xml").findall(".//skipped")) == 6
     table = PackedKernelArchive.read(project.path / "all.kpack").toc
-    assert {name.partition("@")[0]: sorted(targets) for name, targets in table.items()} == dict.fromkeys(
-        ("sgemm", "check_step"), ["gfx942", "sm_80", "sm_90"]
-    )
+    assert {name.partition("@")[0]: sorted(targets) for name, targets in table.items()} == {
+        name: ["gfx942", "sm_80", "sm_90"] for name in ("sgemm", "check_step")
+    }
     options = (
         "--gpukernel-compile-only",
         "--gpukernel-archive=all.kpack",

@@ -35,22 +35,34 @@ def check_model(model_dir: _PathLike) -> None:
     predictor = Predictor(model_dir)
     spans = predictor.spec.get("ranges", {})
     small, large = ({axis: spans.get(axis.upper(), (64, 4096))[end] for axis in "mnk"} for end in (0, 1))
-    kernel = {name: values[0] if values else 1 for name, values in predictor.spec.get("parameters", {}).items()}
+    kernel = {
+        name: values[0] if values else 1 for name, values in predictor.spec.get("parameters", {}).items()
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PredictorWarning)
         slow, fast = (predictor.predict_tflops(problem, kernel) for problem in (small, large))
     if not 0 <= slow < fast < _FASTEST:
-        raise ModelCheckError(f"{model_dir} predicts {slow:.4g} TFLOP/s for {small}, and {fast:.4g} for {large}")
+        raise ModelCheckError(
+            f"{model_dir} predicts {slow:.4g} TFLOP/s for {small}, and {fast:.4g} for {large}"
+        )
 
 
-def check_model_picks(model_dir: _PathLike, sweep: _PathLike, *, mean: float = 0.95, p10: float = 0.9) -> dict[str, float]:
+def check_model_picks(
+    model_dir: _PathLike, sweep: _PathLike, *, mean: float = 0.95, p10: float = 0.9
+) -> dict[str, float]:
     """Check what share of the best speed its picks reach in a sweep, and return the figures."""
     __tracebackhide__ = True
     return _judge_picks(model_dir, shapes_of(sweeps.read_sweep(Path(sweep))), mean, p10)
 
 
 def check_model_live(
-    device: Device, model_dir: _PathLike, family: Family, problems: Iterable[Gemm], *, mean: float = 0.95, p10: float = 0.9
+    device: Device,
+    model_dir: _PathLike,
+    family: Family,
+    problems: Iterable[Gemm],
+    *,
+    mean: float = 0.95,
+    p10: float = 0.9,
 ) -> dict[str, float]:
     """Like `check_model_picks`, but it times every config of `family` on the GPU now."""
     __tracebackhide__ = True
@@ -69,12 +81,14 @@ def check_model_drift(
         best = np.argsort(predictor.predict_many(problem, configs))[::-1][:3]
         tasks.append(measuring.Task(problem, [configs[index] for index in best]))
     shapes = _measured(device, family, tasks)
-    ratios = np.concatenate([each.tflops / predictor.predict_many(each.problem, each.configs) for each in shapes])
+    ratios = np.concatenate(
+        [each.tflops / predictor.predict_many(each.problem, each.configs) for each in shapes]
+    )
     drift = float(np.median(np.abs(ratios - 1)))
     if not drift <= tolerance:
         raise ModelCheckError(
-            f"{model_dir} has drifted: its median error is {drift:.1%}, over {tolerance:.1%}, and kernels run at "
-            f"{statistics.median(ratios):.0%} of the predicted speed. Tune and train again"
+            f"{model_dir} has drifted: its median error is {drift:.1%}, over {tolerance:.1%}, and kernels "
+            f"run at {statistics.median(ratios):.0%} of the predicted speed. Tune and train again"
         )
     return drift
 
@@ -99,7 +113,8 @@ def _judge_picks(model_dir: _PathLike, shapes: Sequence[Shape], mean: float, p10
     if figures["mean"] < mean or figures["p10"] < p10 or math.isnan(figures["mean"]):
         worst = shapes[int(np.argmin(reached))].problem
         raise ModelCheckError(
-            f"the picks of {model_dir} reach {figures['mean']:.1%} of the best on average and {figures['p10']:.1%} at "
-            f"the tenth percentile, under {mean:.1%} and {p10:.1%}; the worst is {figures['min']:.1%}, on {worst!r}"
+            f"the picks of {model_dir} reach {figures['mean']:.1%} of the best on average and "
+            f"{figures['p10']:.1%} at the tenth percentile, under {mean:.1%} and {p10:.1%}; "
+            f"the worst is {figures['min']:.1%}, on {worst!r}"
         )
     return figures

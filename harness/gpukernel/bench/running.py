@@ -73,7 +73,7 @@ def benchmark(
         return replace(result, comparison=_judge(result)) if _judge else result
 
     with _alone():
-        roofline = roofline_of(device, problem and problem.dtype, compute) if bytes_moved else None
+        roofline = roofline_of(device, problem.dtype if problem else None, compute) if bytes_moved else None
         result = measure(budget)
         if result.comparison and result.comparison.verdict in ("slower", "undecided"):
             is_suspect, result = result.comparison.verdict == "slower", measure(_SECOND_LOOK * budget)

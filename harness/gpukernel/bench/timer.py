@@ -115,7 +115,7 @@ class _Sampler:
     def batch(self, subjects: list[_Subject]) -> None:
         round_seconds = sum(each.device_seconds for each in subjects)
         deadline = _HOLD_DEADLINE + 2 * sum(each.host_seconds for each in subjects)
-        # Long work keeps ahead of the host by itself, and a hold would give the card rests that users' loops lack.
+        # Long work keeps ahead of the host anyway, and a hold would give the card rests that real loops lack.
         is_long = all(each.device_seconds > 2 * each.host_seconds for each in subjects) and self.cold
         unheld = is_long or any(each.synchronous for each in subjects)
         queued: list[_Subject] = []
@@ -124,7 +124,8 @@ class _Sampler:
             if is_long:
                 self.instruments.flush(self.stream)  # a head start
             while not rounds or (
-                (is_long or time.perf_counter() - start < _BATCH_ON_HOST) and rounds * round_seconds < _BATCH_ON_DEVICE
+                (is_long or time.perf_counter() - start < _BATCH_ON_HOST)
+                and rounds * round_seconds < _BATCH_ON_DEVICE
             ):
                 for subject in self._order(subjects):
                     self._queue(subject)
@@ -137,7 +138,7 @@ class _Sampler:
             subject.clocks.append(self.instruments.clock(probe))
 
     def _order(self, subjects: list[_Subject]) -> list[_Subject]:
-        """A kernel that follows itself finds its code in the caches, so none may do that more than another."""
+        """A kernel that follows itself finds its code cached, so all must do that equally often."""
         return self._random.sample(subjects, len(subjects))
 
     def _queue(self, subject: _Subject) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _WORKSPACE_BYTES = 32 * 2**20  # what NVIDIA recommends for Hopper
 _KEPT_PLANS = 256
-_SCALARS = {"fp32": ctypes.c_float, "fp64": ctypes.c_double, "int32": ctypes.c_int32}
+_SCALARS: dict[str, Any] = {"fp32": ctypes.c_float, "fp64": ctypes.c_double, "int32": ctypes.c_int32}
 _SCALE_MODES = {
     "tensor": (api.SCALAR, api.SCALAR),
     "row": (api.OUTER_VECTOR, api.OUTER_VECTOR),

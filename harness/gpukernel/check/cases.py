@@ -22,7 +22,7 @@ _FACTORS = ((2, 0), (1, 1), (-1, 2), (3, -1), (-0.5, 0.5))
 
 @dataclass(frozen=True)
 class Limits:
-    """What a kernel supports. Every case keeps this, so that it shrinks to nothing the kernel need not take."""
+    """What a kernel supports. Every case keeps this, and shrinks only within it."""
 
     tile: Sizes | None
     multiples: Sizes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -149,7 +150,8 @@ def _layouts(p: Gemm) -> Iterator[tuple[Finding, Model]]:
             )
             yield ignored, reading(name, *((dense, 1) if by_rows else (1, dense)))
         if min(rows, columns) > 1:
-            detail = f"{label} is read as {'column' if by_rows else 'row'}-major, but layout {p.layout!r} stores it the other way"
+            order = "column" if by_rows else "row"
+            detail = f"{label} is read as {order}-major, but layout {p.layout!r} stores it the other way"
             for other in {leading, rows if by_rows else columns}:
                 yield (
                     Finding("values", "a transposed operand", detail),
@@ -185,10 +187,11 @@ def _scales(p: Gemm) -> Iterator[tuple[Finding, Model]]:
             b=e.b / e.scale_b * e.first_scale_b
         )
     for detail, product in models.items():
-        yield (
-            Finding("values", "scales are misapplied", detail),
-            lambda e, product=product: e.result(product(e)),
-        )  # type: ignore[misc]
+        yield Finding("values", "scales are misapplied", detail), functools.partial(_result_of, product)
+
+
+def _result_of(product: Callable[[Evidence], Numbers], evidence: Evidence) -> Numbers:
+    return evidence.result(product(evidence))
 
 
 def _factor(seen: Sequence[Evidence]) -> Finding | None:

@@ -80,10 +80,10 @@ class Diagnosis:
         checks, tally = self._session.checks, outcome.tally
         if not outcome.launched and self._stage.result.ptr == self._stage.operands["c"].array.ptr:
             # Where beta is 1, elements whose product is zero are right though nothing wrote them.
-            if tally.unchanged == tally.wrong >= self._stage.result.size * (0.5 if self._problem.beta else 1):
-                is_idle = (calm := self._retry(conditions.calm()).tally).unchanged == calm.wrong > 0
-                if is_idle:
-                    return self._allowed(message.NOTHING_LAUNCHED)
+            least = self._stage.result.size * (0.5 if self._problem.beta else 1)
+            calm = self._retry(conditions.calm()).tally if tally.unchanged == tally.wrong >= least else None
+            if calm and calm.unchanged == calm.wrong > 0:
+                return self._allowed(message.NOTHING_LAUNCHED)
         if recipe.nonfinite:
             return Finding("values", "NaN and infinity are mishandled", "it is right on finite inputs")
         if self._failure.passed and "repeat" in checks:
@@ -166,7 +166,8 @@ class Diagnosis:
         return bool(self._problem._limits) and is_steady and not self._session.device.lost
 
     def _symptom(self, failure: Failure) -> str:
-        return f"{failure.outcome.symptom} {failure.round.recipe.check if failure.outcome.symptom == 'wrong' else ''}"
+        symptom = failure.outcome.symptom
+        return f"{symptom} {failure.round.recipe.check if symptom == 'wrong' else ''}"
 
     def _symptom_of(self, problem: Gemm) -> str | None:
         try:

@@ -35,7 +35,8 @@ _HIDDEN_INPUTS: tuple[tuple[dict[str, Any], Finding], ...] = (
         Finding(
             "repeat",
             "a race between threads",
-            "the result depends on the order in which threads run: look for a missing barrier, wait or atomic",
+            "the result depends on the order in which threads run: "
+            "look for a missing barrier, wait or atomic",
         ),
     ),
     (
@@ -87,7 +88,7 @@ def of_memory(outcome: Outcome) -> Finding | None:
         memory = "shared memory" if "shared memory" in str(fault) else "the operands"
         return Finding("bounds", f"{access} outside {memory}", _with_place(str(fault), outcome))
     if stray := outcome.stray:
-        detail = f"{stray.count:,} bytes were changed, the first {stray.place}"
+        detail = f"{stray.nbytes:,} bytes were changed, the first {stray.place}"
         return Finding("bounds", f"a write outside {stray.operand}", detail)
     if outcome.changed:
         return Finding("inputs", f"{outcome.changed} is overwritten", "an input differs after the call")
@@ -134,7 +135,7 @@ def differ(one: Outcome, other: Outcome, *, exact: bool) -> bool:
 
 
 def _leaves_elements(failed: Outcome, calm: Outcome, conditions: Conditions) -> bool:
-    """A wrong value may equal the old one by chance, but hardly ever NaN or a fraction, or in every element."""
+    """A wrong value may equal the old one by chance, but hardly a NaN, a fraction, or all of them."""
     left = calm.tally.unchanged
     if left and left == calm.tally.wrong:
         return True

@@ -222,7 +222,8 @@ class GemmStage(Stage):
             return c
         if result.shape != c.shape:
             raise KernelCheckError(
-                f"values: run returned an array of shape {result.shape}, but C has {c.shape} in {self.problem!r}",
+                f"values: run returned an array of shape {result.shape}, "
+                f"but C has {c.shape} in {self.problem!r}",
                 check="values",
                 cause="a result of the wrong shape",
             )

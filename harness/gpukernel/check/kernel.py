@@ -120,7 +120,10 @@ class _KernelStage(Stage):
         enough = next((each for each in weaker_than(self._compute) if self._passes_as(each)), None)
         # Sums held in 16 bits are so rough that they would explain real faults away.
         if enough == "tf32" or enough in types:
-            detail, advice = f"it passes as {enough}, but not as declared", f"If that is intended, pass compute={enough!r}."
+            detail, advice = (
+                f"it passes as {enough}, but not as declared",
+                f"If that is intended, pass compute={enough!r}.",
+            )
             return Finding("precision", "rounding errors are too large", detail, advice)
         found = None
         with contextlib.suppress(
@@ -139,7 +142,9 @@ class _KernelStage(Stage):
         return found or Finding("values", advice=hint)
 
     def _passes_as(self, compute: str) -> bool:
-        return not any(each.judge(got, compute, FINITE) for each, got in zip(self._expected, self._results, strict=True))
+        return not any(
+            each.judge(got, compute, FINITE) for each, got in zip(self._expected, self._results, strict=True)
+        )
 
     def _call(self) -> object:
         __tracebackhide__ = True

@@ -18,7 +18,7 @@ NOTHING_LAUNCHED = Finding(
 
 
 class Worst(NamedTuple):
-    index: tuple[int, ...]
+    place: tuple[int, ...]
     got: float
     expected: float
     allowed: float
@@ -46,7 +46,8 @@ class Picture(NamedTuple):
     def map_lines(self) -> list[str]:
         height, width = cdiv(self.rows, MAP_ROWS), cdiv(self.columns, MAP_COLUMNS)
         lines = [
-            f"each mark is {height} x {width} of {self.rows} x {self.columns}: . right, + partly wrong, # wrong"
+            f"each mark is {height} x {width} of {self.rows} x {self.columns}: "
+            ". right, + partly wrong, # wrong"
         ]
         for row, top in enumerate(range(0, self.rows, height)):
             marks = ""

@@ -1,4 +1,4 @@
-"""Chooses the numbers that a GEMM is tried on. csrc/inputs.cuh makes them; docs/checks.md gives the reasons."""
+"""Chooses the numbers that a GEMM is tried on. csrc/inputs.cuh makes them; docs/checks.md says why."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def exact(problem: Gemm, compute: str | None) -> Recipe:
 
 
 def inexact(problem: Gemm, compute: str | None) -> list[Recipe]:
-    """Short sums, in which the inputs' and the output's rounding show, then a long one for the accumulator's."""
+    """Short sums, which show how inputs and output are rounded, then a long one for the accumulator."""
     element, out = dtypes.resolve(problem.dtype), dtypes.resolve(problem.out_dtype)
     factor = abs(problem.alpha) * (4 if problem.scales else 1) or 1
     if element.format is None and out.format is None:

@@ -112,11 +112,9 @@ class Expected:
         at = np.unravel_index(np.argmax(np.where(wrong, excess, -1)), got.shape)
         worst = Worst(tuple(map(int, at)), float(numbers[at]), float(self.values[at]), float(allowed[at]))
         untouched = (got.view(np.uint8).reshape(*got.shape, -1) == filler).all(axis=-1)
-        flat = wrong.reshape(-1, got.shape[-1])
-        rows, columns = np.nonzero(flat)
-        cells = rows // cdiv(flat.shape[0], MAP_ROWS) * MAP_COLUMNS + columns // cdiv(
-            flat.shape[1], MAP_COLUMNS
-        )
+        flat = wrong.reshape(-1, np.size(got, -1))
+        (rows, columns), height, width = np.nonzero(flat), len(flat), np.size(got, -1)
+        cells = rows // cdiv(height, MAP_ROWS) * MAP_COLUMNS + columns // cdiv(width, MAP_COLUMNS)
         tally = Tally(
             wrong=rows.size,
             unchanged=int((wrong & untouched).sum()),
@@ -124,7 +122,7 @@ class Expected:
             signature=zlib.crc32(got.tobytes()),
             cells=np.bincount(cells, minlength=MAP_ROWS * MAP_COLUMNS).tolist(),
         )
-        return Picture(self.name, *flat.shape, tally, worst)
+        return Picture(self.name, height, width, tally, worst)
 
     def _is_right(self, got: NDArray[Any], numbers: NDArray[np.float64], allowed: NDArray[np.float64]) -> Any:
         if not self.element.format:

@@ -43,7 +43,7 @@ class Neighbours:
         self.apply = self._case() == problem
 
     def advice(self) -> list[str]:
-        """The arguments of `gemm_cases` that would leave the case out, each shown by a neighbour that passes."""
+        """The arguments of `gemm_cases` that leave the case out, each shown by a passing neighbour."""
         lines = []
         for changes, line in _FEATURES.values():
             if self._fails(**changes):
@@ -78,7 +78,10 @@ class Neighbours:
             return
         whole = [self._limits.fit(axis, size + -size % tile[axis]) for axis, size in enumerate(self._sizes)]
         if whole != self._sizes and self._passes(whole):
-            yield f"It passes at {' x '.join(map(str, whole))}. If the kernel takes only whole tiles, pass multiple_of={tile} to gemm_cases."
+            yield (
+                f"It passes at {' x '.join(map(str, whole))}. If the kernel takes only whole tiles, "
+                f"pass multiple_of={tile} to gemm_cases."
+            )
             return
         deeper = [
             self._limits.fit(2, count * tile[2]) for count in range(2, 8) if count * tile[2] > self._sizes[2]

@@ -17,9 +17,11 @@ from gpukernel.core.gemm import cdiv
 from gpukernel.device import Array, Device
 from gpukernel.device.backend import Transfer
 
-Step = enum.IntEnum(
-    "Step", "PATTERNS TABLE FILL COMPARE DESCRIBE SURROUND STRAYS DIGEST POLLUTE LINGER", start=0
-)  # type: ignore[misc]
+
+class Step(enum.IntEnum):
+    PATTERNS, TABLE, FILL, COMPARE, DESCRIBE, SURROUND, STRAYS, DIGEST, POLLUTE, LINGER = range(10)
+
+
 MAP_ROWS, MAP_COLUMNS = 16, 48
 MOST_WATCHED = 64
 PROBLEM = struct.Struct("<8q2d40s40s9q4d3Q")

@@ -52,7 +52,7 @@ def hostile_conditions(checks: frozenset[str], *, late: bool = False) -> list[Co
 
 class Stray(NamedTuple):
     operand: str
-    count: int  # of bytes
+    nbytes: int
     place: str  # of the first
 
 

@@ -31,15 +31,24 @@ def run(args: argparse.Namespace) -> int:
         "model": scores.of_picks(shapes, predictions),
         "first_config": scores.of_first_configs(shapes),
         "best_single_config": scores.of_best_single_config(shapes),
-        "another_sweep": scores.of_another_sweep(shapes, shapes_of(sweeps.read_sweep(args.again))) if args.again else [],
+        "another_sweep": scores.of_another_sweep(shapes, shapes_of(sweeps.read_sweep(args.again)))
+        if args.again
+        else [],
     }
     efficiency = {name: scores.summary(each) for name, each in picks.items() if each}
     error = scores.error([each.tflops for each in shapes], predictions)
-    data = [{"file": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()} for path in args.sweeps]
+    data = [
+        {"file": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()} for path in args.sweeps
+    ]
     manifest = {**vars(header), "data": data, "efficiency": efficiency, "relative_error": error}
     trainer.write(args.output, {"arch": header.arch}, manifest)
-    print(f"{args.output}: {len(shapes)} shapes on {header.card}. Share of the best speed, on held-out shapes:")
+    print(
+        f"{args.output}: {len(shapes)} shapes on {header.card}. Share of the best speed, on held-out shapes:"
+    )
     for name, each in efficiency.items():
-        print(f"  {name.replace('_', ' '):<20} mean {each['mean']:.1%}, tenth percentile {each['p10']:.1%}, least {each['min']:.1%}")
+        print(
+            f"  {name.replace('_', ' '):<20} mean {each['mean']:.1%}, "
+            f"tenth percentile {each['p10']:.1%}, least {each['min']:.1%}"
+        )
     print(f"The median error of a prediction is {error['median']:.1%}.")
     return 0

@@ -15,7 +15,10 @@ from gpukernel.configs.tables import Triple
 from gpukernel.configs.tiles import nearest_tile, tile_faults
 
 # The other factor of what must divide the tile.
-_PARTNER = {WAVES: operator.itemgetter(*WARP_TILE), WARP_TILE: operator.itemgetter(*WAVES)}
+_PARTNER: dict[tuple[str, ...], operator.itemgetter[tuple[str, ...]]] = {
+    WAVES: operator.itemgetter(*WARP_TILE),
+    WARP_TILE: operator.itemgetter(*WAVES),
+}
 
 
 def find_faults(space: Space, values: Values) -> list[Fault]:

@@ -46,7 +46,8 @@ class TileSpace(NamedTuple):
         """The legal sizes, up to `limit`, that one axis can take while the others stay as in `tile`."""
 
         def overflows(size: int) -> bool:
-            return size > limit or not self.has_room(*tile[:axis], size, *tile[axis + 1 :])
+            m, n, k = (size if place == axis else each for place, each in enumerate(tile))
+            return size > limit or not self.has_room(m, n, k)
 
         sizes = self.sizes(axis)
         return sizes[: bisect.bisect(sizes, False, key=overflows)]

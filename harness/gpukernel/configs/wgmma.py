@@ -147,7 +147,10 @@ def _cluster_choice(tile_m: int, tile_n: int, splits_k: bool) -> Choice:
         for m, n in _CLUSTERS
         if tile_m % (_SWIZZLE_ROWS * n) == 0 and tile_n % (_SWIZZLE_ROWS * m) == 0
     ]
-    reason = f"a cluster's blocks share the copy of a tile in whole groups of 8 rows, which allows {listed(options)}"
+    reason = (
+        f"a cluster's blocks share the copy of a tile in whole groups of 8 rows, "
+        f"which allows {listed(options)}"
+    )
     return Choice(("cluster_m", "cluster_n"), options, reason)
 
 

@@ -42,8 +42,7 @@ _CUDA_SPECIFIC_RECORD = 9
 class CodeTarget(NamedTuple):
     """What a code object was compiled for."""
 
-    kind: str
-    """`hsaco` or `cubin`."""
+    kind: Literal["hsaco", "cubin"]
     arch: str
     """Such as `gfx942:sramecc+:xnack-` or `sm_90a`. A family target (`sm_100f`) reads as its base."""
 

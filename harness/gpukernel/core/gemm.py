@@ -30,7 +30,8 @@ class Gemm:
     `workspace` is in bytes. Equality ignores `name`.
 
     Three switches make a check harder: `misaligned` moves each operand one element off its alignment,
-    `stream` has the inputs arrive late on a stream of their own, and `nonfinite` puts NaN and infinity in them.
+    `stream` has the inputs arrive late on a stream of their own, and `nonfinite` puts NaN and infinity
+    in them.
     """
 
     m: int

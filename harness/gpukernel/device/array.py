@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -124,6 +125,19 @@ class Array:
         from gpukernel.device import dlpack
 
         return dlpack.device_of(self.device.info)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: object, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        """Lets torch's functions take arrays, as in `torch.matmul(a, b, out=c)`."""
+
+        def shared(value: Any) -> Any:
+            if type(value) in (list, tuple):
+                return type(value)(map(shared, value))
+            return sys.modules["torch"].from_dlpack(value) if isinstance(value, cls) else value
+
+        return function(*map(shared, args), **{key: shared(each) for key, each in (kwargs or {}).items()})
 
     def __dlpack__(
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None

@@ -47,7 +47,7 @@ class LibraryFunction(Function):
     def _taking(self, types: tuple[str, ...]) -> Function:
         if types not in self._declared:
             name = re.sub(r"\W+", "_", self._symbol.name)
-            source = [self._declaration(name, types), self._library]
+            source = (self._declaration(name, types), self._library)
             self._declared[types] = self.device.function(source, f"prebuilt::{name}")
         return self._declared[types]
 

@@ -34,7 +34,8 @@ def build(
     entry = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII) + "_"
     source = with_entry(code, entry, wanted)
     # A str is kept whole, for `device.function` to refuse.
-    folders, options = (each if isinstance(each, str) else list(each) for each in (include_dirs, flags))
+    folders = include_dirs if isinstance(include_dirs, str) else list(include_dirs)
+    options = flags if isinstance(flags, str) else list(flags)
     functions: dict[Device, Function] = {}
 
     def function_on(device: Device) -> Function:

@@ -1,4 +1,4 @@
-"""Predicts a kernel config's speed from a LightGBM model: Composable Kernel's, ours, or one that you trained."""
+"""Predicts a kernel config's speed from a LightGBM model: Composable Kernel's, ours, or yours."""
 
 from gpukernel.predictor.folder import ModelError
 from gpukernel.predictor.predictor import Predictor, PredictorWarning

@@ -32,11 +32,20 @@ def features(problem: Mapping[str, Any], kernels: Columns, hardware: Mapping[str
     m, n, k = (np.float64(problem[axis]) for axis in _AXES)
     size = 1.0 if problem["dtype"].bits > 32 else problem["dtype"].bits / 8
     found: dict[str, Any] = {
-        **{"M": m, "N": n, "K": k, "log2_M": np.log2(m), "log2_N": np.log2(n), "log2_K": np.log2(k)},
+        "M": m,
+        "N": n,
+        "K": k,
+        "log2_M": np.log2(m),
+        "log2_N": np.log2(n),
+        "log2_K": np.log2(k),
         "log2_MNK": np.log2(m * n * k),
         "arithmetic_intensity": 2 * m * n * k / max((m * k + k * n + m * n) * size, 1),
-        **{"aspect_ratio_mn": m / n, "aspect_ratio_mk": m / k, "aspect_ratio_nk": n / k},
-        **{"layout": problem["layout"], "batch": problem["batch"], "split_k": problem["split_k"]},
+        "aspect_ratio_mn": m / n,
+        "aspect_ratio_mk": m / k,
+        "aspect_ratio_nk": n / k,
+        "layout": problem["layout"],
+        "batch": problem["batch"],
+        "split_k": problem["split_k"],
         **{f"alignment_{axis}": min(int(problem[axis]) & -int(problem[axis]), 256) for axis in _AXES},
         **{f"hw_{name}": value for name, value in card.items()},
         "hw_total_simds": card["num_cus"] * card["simds_per_cu"],
@@ -117,7 +126,11 @@ def _of_schedule(f: Mapping[str, Any], size: float) -> dict[str, Any]:
     estimate = sum(each**4 for each in limits) ** 0.25 + ends
     swapped = f["swap_ab"] != 0
     return {
-        **{"cluster_size": cluster, "blocks": blocks, "waves": waves, "busy": busy, "k_steps": steps},
+        "cluster_size": cluster,
+        "blocks": blocks,
+        "waves": waves,
+        "busy": busy,
+        "k_steps": steps,
         "wave_fill": blocks / (waves * f["hw_num_cus"]),
         "last_wave_fill": (blocks - (waves - 1) * slots) / slots,
         "useful_m": f["M"] / (along_m * f["cluster_m"] * f["tile_m"]),

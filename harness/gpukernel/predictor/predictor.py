@@ -76,7 +76,7 @@ class Predictor:
         return self._predict("tflops", problem, kernels).tolist() if kernels else []
 
     def rank_kernels(self, problem: Problem, kernel_configs: Iterable[Kernel]) -> list[tuple[str, float]]:
-        """Names and TFLOP/s, the best first. A name is `kernel_name`, a config's `id`, or `kernel_<index>`."""
+        """Names and TFLOP/s, best first. A name is `kernel_name`, a config's `id`, or `kernel_<index>`."""
         kernels = list(kernel_configs)
         rates = self.predict_many(problem, kernels)
         return sorted(

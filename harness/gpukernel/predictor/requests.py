@@ -33,10 +33,14 @@ _STANDARD = {
             ("tile_m", "tile_n", "tile_k", "warp_m", "warp_n", "warp_k"), (128, 128, 64, 2, 2, 1), strict=True
         )
     ),
-    **{"warp_tile_m": 32, "warp_tile_n": 32, "warp_tile_k": 16},
+    "warp_tile_m": 32,
+    "warp_tile_n": 32,
+    "warp_tile_k": 16,
     **dict.fromkeys(("pad_m", "pad_n", "pad_k", "persistent", "swap_ab", "stages"), 0),
     **dict.fromkeys(("cluster_m", "cluster_n", "split_k"), 1),
-    **{"pipeline": "compv4", "scheduler": "intrawave", "epilogue": "cshuffle"},
+    "pipeline": "compv4",
+    "scheduler": "intrawave",
+    "epilogue": "cshuffle",
 }
 _NESTED = {"tile_shape": ("tile", "0"), "wave_shape": ("warp", "1"), "warp_tile": ("warp_tile", "2")}
 _LABELS = frozenset(("kernel_name", "name"))
@@ -157,8 +161,8 @@ def _column(name: str, values: list[Any], names: Sequence[str] | None) -> NDArra
         bad = next(
             each
             for each in values
-            if not isinstance(each, numbers.Real | np.bool_) or not least <= each <= _LARGEST
-        )  # type: ignore[operator]
+            if not isinstance(each, numbers.Real | np.bool_) or not least <= each <= _LARGEST  # type: ignore[operator]
+        )
         raise ValueError(f"a kernel's {name} must be a {'positive ' * (least > 0)}number, not {bad!r:.40}")
     return column.astype(float)
 

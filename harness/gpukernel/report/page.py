@@ -20,7 +20,8 @@ def render(runs: Sequence[Run]) -> str:
     style = Path(__file__).with_name("page.css").read_text()
     head = (
         f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f'<meta name="viewport" content="width=device-width"><title>GPU kernel tests</title><style>{style}</style>'
+        f'<meta name="viewport" content="width=device-width">'
+        f"<title>GPU kernel tests</title><style>{style}</style>"
     )
     body = "\n".join((*_overview(runs[-1]), *_failures(runs[-1]), *_speed(runs), *_skips(runs[-1])))
     return f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'
@@ -32,7 +33,8 @@ def _overview(run: Run) -> Iterator[str]:
     yield f"<h1>{len(run.tests):,} GPU kernel tests, {verdict}</h1>"
     tools = {each for test in run.tests if test.device for each in (test.device.driver, test.device.compiler)}
     commit = run.commit and f"commit {run.commit[:12]}{' with changes' * run.dirty}"
-    yield f"<p>{escape(' · '.join(filter(None, (f'{run.time:%Y-%m-%d %H:%M %Z}', commit, *sorted(tools)))))}</p>"
+    facts = (f"{run.time:%Y-%m-%d %H:%M %Z}", commit, *sorted(tools))
+    yield f"<p>{escape(' · '.join(filter(None, facts)))}</p>"
     yield _table(tables.devices(run))
 
 
@@ -40,12 +42,13 @@ def _failures(run: Run) -> Iterator[str]:
     for rank, (cause, tests) in enumerate(tables.failures(run)):
         yield "" if rank else "<h2>Failures by cause</h2>"
         yield f'<details class="cause"{" open" * (rank < _OPEN_CAUSES)}>'
-        yield f"<summary><b>{escape(cause)}</b> in {len(tests):,} {'test' if len(tests) == 1 else 'tests'}</summary>"
+        yield f"<summary><b>{escape(cause)}</b> in {len(tests):,} test{'s' * (len(tests) > 1)}</summary>"
         # The largest map shows a pattern best.
         ranked = sorted(tests, key=lambda test: -len("".join(test.failure.error_map)) if test.failure else 0)
         for index, test in enumerate(ranked[:_EXAMPLES]):
             message = _message(test.failure) if test.failure else ""
-            yield f"<details{' open' * (not index)}><summary>{escape(test.id)}</summary><pre>{message}</pre></details>"
+            yield f"<details{' open' * (not index)}><summary>{escape(test.id)}</summary>"
+            yield f"<pre>{message}</pre></details>"
         if others := ranked[_EXAMPLES:]:
             items = "".join(f"<li>{escape(test.id)}</li>" for test in others)
             yield f'<details><summary>{len(others):,} more</summary><ul class="scroll">{items}</ul></details>'
@@ -74,7 +77,8 @@ def _speed(runs: Sequence[Run]) -> Iterator[str]:
     yield '<h2>Speed</h2><div class="charts">'
     for title, image in charts(runs):
         source = f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}"
-        yield f'<figure><figcaption>{escape(title)}</figcaption><img alt="{escape(title)}" src="{source}"></figure>'
+        yield f"<figure><figcaption>{escape(title)}</figcaption>"
+        yield f'<img alt="{escape(title)}" src="{source}"></figure>'
     yield "</div>"
     yield _table(tables.times(runs[-1]))
     yield from (
@@ -90,7 +94,9 @@ def _skips(run: Run) -> Iterator[str]:
 def _table(table: tables.Table) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         is_slower = any(cell.startswith("slower") for cell in cells[1:])
-        return f"<tr{' class=slower' * is_slower}>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+        content = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
+        return f"<tr{' class=slower' * is_slower}>{content}</tr>"
 
     rows = "\n".join(row(each, "td") for each in table.rows)
-    return f'<div class="scroll"><table><thead>{row(table.header, "th")}</thead><tbody>{rows}</tbody></table></div>'
+    header = row(table.header, "th")
+    return f'<div class="scroll"><table><thead>{header}</thead><tbody>{rows}</tbody></table></div>'

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 
 def summary(efficiencies: Sequence[float]) -> dict[str, float]:
-    figures = {"mean": np.mean(efficiencies), "p10": np.percentile(efficiencies, 10), "min": np.min(efficiencies)}
+    figures = {
+        "mean": np.mean(efficiencies),
+        "p10": np.percentile(efficiencies, 10),
+        "min": np.min(efficiencies),
+    }
     return {**{name: round(float(value), 4) for name, value in figures.items()}, "shapes": len(efficiencies)}
 
 

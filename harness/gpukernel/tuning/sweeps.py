@@ -1,4 +1,4 @@
-"""A sweep's file: a line of JSON that says what was measured where, then a line for each problem and config."""
+"""A sweep's file: a line of JSON that says what was measured where, then one for each measurement."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ class Sweep:
     measurements: list[Measurement]
 
     def times(self) -> dict[Gemm, list[Measurement]]:
-        """The timed configs of each problem, in the family's order. A later measurement replaces an earlier."""
+        """The timed configs of each problem, in the family's order. The latest measurement counts."""
         found: dict[Gemm, list[Measurement]] = {}
         for each in {each.key: each for each in self.measurements}.values():
             if each.status == "timed" and each.seconds:

@@ -50,7 +50,11 @@ class Shape(NamedTuple):
 
 def shapes_of(sweep: Sweep) -> list[Shape]:
     return [
-        Shape(problem, [each.config for each in timed], np.array([problem.flops / 1e12 / (each.seconds or 1) for each in timed]))
+        Shape(
+            problem,
+            [each.config for each in timed],
+            np.array([problem.flops / 1e12 / (each.seconds or 1) for each in timed]),
+        )
         for problem, timed in sweep.times().items()
         if problem.flops
     ]
@@ -64,9 +68,14 @@ class Trainer:
     spec: dict[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
-        pairs = sorted({(each.problem.n, each.problem.k) for each in self.shapes}, key=lambda pair: zlib.crc32(b"%d %d" % pair))
+        pairs = sorted(
+            {(each.problem.n, each.problem.k) for each in self.shapes},
+            key=lambda pair: zlib.crc32(b"%d %d" % pair),
+        )
         if len(pairs) < 2:
-            raise ValueError(f"training needs times for at least two (N, K) pairs, to hold one out, not {len(pairs)}")
+            raise ValueError(
+                f"training needs times for at least two (N, K) pairs, to hold one out, not {len(pairs)}"
+            )
         if len(kinds := {each.problem.dtype for each in self.shapes}) > 1:
             raise ValueError(f"a model is for one dtype, but the sweeps have {' and '.join(sorted(kinds))}")
         # Shapes that differ only in M are near duplicates, and must stay on one side.
@@ -79,7 +88,12 @@ class Trainer:
             for each in self.shapes
         ]
         names = list(found[0])
-        table = np.vstack([feature_table(facts, names, len(each.configs)) for facts, each in zip(found, self.shapes, strict=True)])
+        table = np.vstack(
+            [
+                feature_table(facts, names, len(each.configs))
+                for facts, each in zip(found, self.shapes, strict=True)
+            ]
+        )
         columns = dict(zip(names, table.T, strict=True))
         kept = [name for name in names if np.ptp(columns[name])]
         self._table, self._scale = np.column_stack([columns[name] for name in kept]), columns["estimate"]
@@ -93,7 +107,9 @@ class Trainer:
             "feature_names": kept,
             "hardware": dict(self.hardware),
             "parameters": parameters,
-            "ranges": {name: [columns[name].min(), columns[name].max()] for name in RANGED if name in columns},
+            "ranges": {
+                name: [columns[name].min(), columns[name].max()] for name in RANGED if name in columns
+            },
             "params": {**_SETTINGS, "n_estimators": self.trees},
         }
 
@@ -113,14 +129,22 @@ class Trainer:
         split = f"{min(FOLDS, pairs)} folds by (N, K); every score is of shapes that were held out"
         write_atomically(destination / "model_tflops.lgbm.gz", gzip.compress(text.encode(), mtime=0))
         (destination / "model_tflops.lgbm").unlink(missing_ok=True)
-        for name, content in ((folder.SPEC, {**facts, **self.spec}), (folder.MANIFEST, {**sizes, "split": split, **manifest})):
+        for name, content in (
+            (folder.SPEC, {**facts, **self.spec}),
+            (folder.MANIFEST, {**sizes, "split": split, **manifest}),
+        ):
             write_atomically(destination / name, json.dumps(content, indent=1) + "\n")
 
     def _fit(self, rows: NDArray[np.bool_]) -> lightgbm.Booster:
         rates = np.concatenate([each.tflops for each in self.shapes])
         # Configs near the best decide a pick. How bad the bad ones are hardly matters.
-        weights = np.concatenate([0.05 + (each.tflops / each.tflops.max()) ** 6 for each in self.shapes])[rows]
-        target, owners = np.log(rates / self._scale)[rows], np.unique(self._owners[rows], return_inverse=True)[1]
+        weights = np.concatenate([0.05 + (each.tflops / each.tflops.max()) ** 6 for each in self.shapes])[
+            rows
+        ]
+        target, owners = (
+            np.log(rates / self._scale)[rows],
+            np.unique(self._owners[rows], return_inverse=True)[1],
+        )
         totals, is_alone = np.bincount(owners, weights), np.bincount(owners)[owners] == 1
 
         def objective(predicted: Numbers, _: object) -> tuple[Numbers, Numbers]:
@@ -130,13 +154,24 @@ class Trainer:
             return weights * (within + level * np.where(is_alone, 1, _LEVEL_WEIGHT)), weights
 
         def data(**options: Any) -> lightgbm.Dataset:
-            return lightgbm.Dataset(self._table[rows], target, params={"min_data_in_bin": 1, "feature_pre_filter": False}, free_raw_data=False, **options)
+            return lightgbm.Dataset(
+                self._table[rows],
+                target,
+                params={"min_data_in_bin": 1, "feature_pre_filter": False},
+                free_raw_data=False,
+                **options,
+            )
 
         settings = {**_SETTINGS, "min_data_in_leaf": int(np.clip(rows.sum() // 400, 2, 20))}
         ranker = lightgbm.train({**settings, "objective": objective}, data(), self.trees)
         # These trees see only the problem, so they set each shape's level and change no ranking.
         levels = {"objective": "l2", "learning_rate": 0.2, "num_leaves": 8, "feature_fraction": 1.0}
-        return lightgbm.train({**settings, **levels, "interaction_constraints": [self._of_problem]}, data(weight=weights), _LEVEL_TREES, init_model=ranker)
+        return lightgbm.train(
+            {**settings, **levels, "interaction_constraints": [self._of_problem]},
+            data(weight=weights),
+            _LEVEL_TREES,
+            init_model=ranker,
+        )
 
 
 def _parameters_of(configs: Sequence[Config]) -> dict[str, list[str] | None] | None:

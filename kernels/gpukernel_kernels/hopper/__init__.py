@@ -9,6 +9,7 @@ from gpukernel.core.errors import Unsupported
 from gpukernel.core.gemm import Gemm
 from gpukernel.device import Array, Device, Kernel
 from gpukernel_kernels._operands import Operands
+from gpukernel_kernels.hopper import learned
 from gpukernel_kernels.hopper.choice import ranked_members
 from gpukernel_kernels.hopper.launch import bind_member, build
 from gpukernel_kernels.hopper.member import Member
@@ -23,8 +24,10 @@ def candidates(problem: Gemm, device: Device, *, fast_accumulate: bool = False) 
 
 
 def choose(problem: Gemm, device: Device, *, fast_accumulate: bool = False) -> KernelConfig:
-    """The member that the cost model expects to be fastest."""
-    return _ranked(problem, device, fast_accumulate)[0].config(problem)
+    """The member that a trained model, or else the rule of thumb, expects to be fastest."""
+    configs = candidates(problem, device, fast_accumulate=fast_accumulate)
+    learnt = None if fast_accumulate else learned.fastest(problem, configs, device.info.multiprocessors)
+    return learnt or configs[0]
 
 
 def kernel_for(

@@ -11,9 +11,9 @@ from gpukernel.core.gemm import Gemm, cdiv
 from gpukernel.device import Array, Device, Kernel
 from gpukernel_kernels._launch import compiled
 from gpukernel_kernels._operands import Operands, axis_strides
-from gpukernel_kernels.hopper.operands import ALIGNMENT, as_stored, copyable
 from gpukernel_kernels.hopper.arguments import Arguments, Eviction, ScaleArray, divisor
 from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, defines, shared_memory, tile_k
+from gpukernel_kernels.hopper.operands import ALIGNMENT, as_stored, copyable
 
 SOURCE = Path(__file__).with_name("gemm.cu")
 _PANEL = 64

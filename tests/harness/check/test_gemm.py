@@ -38,8 +38,9 @@ def problems(draw):
     return Gemm(
         m, n, k, dtype=dtype, out_dtype=out_dtype, layout=draw(st.text("rc", min_size=3, max_size=3)),
         lda=draw(st.sampled_from([None, 1200])), ldc=draw(st.sampled_from([None, 403])),
-        alpha=draw(factors), beta=draw(factors), batch=draw(st.sampled_from([1, 1, 3])), bias=draw(st.booleans()),
-        scales=draw(st.sampled_from([None, None, "tensor", "row", "block"])), workspace=draw(st.sampled_from([0, 9])),
+        alpha=draw(factors), beta=draw(factors), batch=draw(st.sampled_from([1, 1, 3])),
+        scales=draw(st.sampled_from([None, None, "tensor", "row", "block"])),
+        bias=draw(st.booleans()), workspace=draw(st.sampled_from([0, 9])),
         misaligned=draw(st.booleans()), stream=draw(st.booleans()), nonfinite=draw(st.booleans()),
     )  # fmt: skip
 

@@ -51,7 +51,9 @@ def test_convolutions(valid):
 def test_a_fault_in_the_corrector_fails_the_stress_command_and_the_properties(monkeypatch, capsys):
     assert main(["stress", "--seed", "1"]) == 0
     real = correction.nearest
-    monkeypatch.setattr(correction, "nearest", lambda space, values: {**real(space, values), "tile_m": values["tile_m"]})
+    monkeypatch.setattr(
+        correction, "nearest", lambda space, values: {**real(space, values), "tile_m": values["tile_m"]}
+    )
     assert main(["stress", "--seed", "1"]) == 1
     assert "gpukernel stress --arch gfx942 --samples 50 --seed 1" in capsys.readouterr().out
     with pytest.raises((AssertionError, Exception), match=r"assert|distinct"):
@@ -81,7 +83,9 @@ def test_where_no_config_is_valid_correction_says_why():
 
 
 def test_strategies_shrink_to_small_cases():
-    problem = find(gemm_problems(tile=(16, 16, 16), multiple_of=(1, 2, 4)), lambda p: p.k > 16, settings=quick)
+    problem = find(
+        gemm_problems(tile=(16, 16, 16), multiple_of=(1, 2, 4)), lambda p: p.k > 16, settings=quick
+    )
     assert (problem.m, problem.n, problem.k) == (1, 2, 20)
     assert find(kernel_configs("gfx942", "fp16"), lambda each: True, settings=quick).tile_m <= 64
 

@@ -50,7 +50,7 @@ def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:
     assembly = unit.with_suffix(".s")
     command = [
         *clang.compiler,
-        f"--target={platform.machine()}-linux-gnu",  # ziglang's own default would not find the system's headers
+        f"--target={platform.machine()}-linux-gnu",  # ziglang's default misses the system's headers
         *_DEVICE_ONLY,
         *_LANGUAGE,
         f"-DGPUKERNEL_LANES={64 if '-mwavefrontsize64' in request.flags else arch.lanes}",

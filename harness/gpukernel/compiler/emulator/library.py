@@ -32,6 +32,6 @@ def _compiled() -> bytes:
         unit.write_text("".join(f'#include "{path}"\n' for path in sorted(_SOURCES.glob("*.cpp"))))
         # A shadow stack would object to switching stacks by hand.
         options = ["-std=gnu++17", "-O2", *host.LIBRARY, "-fvisibility=hidden", "-fcf-protection=none"]
-        command = [host.program(), *options, unit, "-ldl", "-pthread", "-o", library]
+        command = [str(host.program()), *options, str(unit), "-ldl", "-pthread", "-o", str(library)]
         run_compiler(Request("function", "the emulator's runtime", "", _SOURCES), "g++", command, scratch)
         return library.read_bytes()

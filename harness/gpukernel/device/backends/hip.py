@@ -58,7 +58,9 @@ class HipBackend:
     def allocate_guarded(self, nbytes: int) -> tuple[int, int]:
         hip = self._hip
         if not self._has_pages:
-            journal.record(journal.Remark(f"{self.info.name} has no guard pages, so unused stray reads go unseen"))
+            journal.record(
+                journal.Remark(f"{self.info.name} has no guard pages, so unused stray reads go unseen")
+            )
             return self.allocate(size := nbytes + -nbytes % _PLAIN_PAGE), size
         properties, access = hip.hipMemAllocationProp(), hip.hipMemAccessDesc()
         properties.type = hip.hipMemAllocationType.hipMemAllocationTypePinned
@@ -110,16 +112,24 @@ class HipBackend:
 
     def load_kernel(self, binary: Binary) -> LoadedKernel:
         hip = self._hip
-        function = self._call(hip.hipModuleGetFunction, self.load_module(binary.image), binary.symbol.encode())
+        function = self._call(
+            hip.hipModuleGetFunction, self.load_module(binary.image), binary.symbol.encode()
+        )
         max_threads, static_shared = (
-            call(hip.hipFuncGetAttribute, getattr(hip.hipFunction_attribute, f"HIP_FUNC_ATTRIBUTE_{name}"), function)
+            call(
+                hip.hipFuncGetAttribute,
+                getattr(hip.hipFunction_attribute, f"HIP_FUNC_ATTRIBUTE_{name}"),
+                function,
+            )
             for name in ("MAX_THREADS_PER_BLOCK", "SHARED_SIZE_BYTES")
         )
         return LoadedKernel(function, max_threads, static_shared)
 
     def load_function(self, binary: Binary, family: str) -> HostCall:
         if binary.format != "host":
-            raise DeviceError("a host function needs hipcc, which was not found: install ROCm's, and set ROCM_PATH")
+            raise DeviceError(
+                "a host function needs hipcc, which was not found: install ROCm's, and set ROCM_PATH"
+            )
         function = host_call(binary, family, check=lambda _: self.synchronize())
 
         def call_on_device(arguments: Arguments, result: int) -> None:
@@ -130,15 +140,25 @@ class HipBackend:
 
     def launch(self, kernel: LoadedKernel, launch: Launch, arguments: Arguments) -> None:
         if any(blocks * threads >= 2**32 for blocks, threads in zip(launch.grid, launch.block, strict=True)):
-            raise LaunchError(f"grid={launch.grid} with block={launch.block} has 2^32 threads or more along an axis")
-        values, size = (ctypes.c_char * len(arguments.packed)).from_buffer(arguments.packed), ctypes.c_size_t(len(arguments.packed))
-        extra = (ctypes.c_void_p * 5)(_BUFFER_POINTER, ctypes.addressof(values), _BUFFER_SIZE, ctypes.addressof(size), _END)
+            raise LaunchError(
+                f"grid={launch.grid} with block={launch.block} has 2^32 threads or more along an axis"
+            )
+        values, size = (
+            (ctypes.c_char * len(arguments.packed)).from_buffer(arguments.packed),
+            ctypes.c_size_t(len(arguments.packed)),
+        )
+        extra = (ctypes.c_void_p * 5)(
+            _BUFFER_POINTER, ctypes.addressof(values), _BUFFER_SIZE, ctypes.addressof(size), _END
+        )
         geometry = (*launch.grid, *launch.block, launch.shared, launch.stream)
         self._call(self._hip.hipModuleLaunchKernel, kernel.handle, *geometry, None, ctypes.addressof(extra))
 
     def resident_blocks(self, kernel: LoadedKernel, launch: Launch) -> int:
         occupancy = self._hip.hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
-        return int(self._call(occupancy, kernel.handle, math.prod(launch.block), launch.shared)) * self.info.multiprocessors
+        return (
+            int(self._call(occupancy, kernel.handle, math.prod(launch.block), launch.shared))
+            * self.info.multiprocessors
+        )
 
     def encode_tensor_map(self, layout: TensorLayout) -> bytes:
         raise Unsupported("AMD's GPUs have no tensor maps")

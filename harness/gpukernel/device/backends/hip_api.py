@@ -15,7 +15,12 @@ from gpukernel.core.errors import DeviceError, DeviceFault, NoDevice, OutOfMemor
 from gpukernel.device.backend import DeviceInfo
 
 _OUT_OF_MEMORY, _NO_DEVICE = 2, 100
-_FAULTS: dict[int, Any] = {700: "address", 702: "other", 710: "assert", 719: "trap"}  # hip_runtime_api.h's codes
+_FAULTS: dict[int, Any] = {
+    700: "address",
+    702: "other",
+    710: "assert",
+    719: "trap",
+}  # hip_runtime_api.h's codes
 _NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
@@ -32,7 +37,9 @@ def api() -> Any:
     except ImportError as error:
         raise _unusable(f"hip-python cannot be imported ({error})", "install pytest-gpukernel[hip]") from None
     except RuntimeError as error:
-        raise _unusable(f"ROCm's libamdhip64 does not load ({error})", "install ROCm, and set ROCM_PATH") from None
+        raise _unusable(
+            f"ROCm's libamdhip64 does not load ({error})", "install ROCm, and set ROCM_PATH"
+        ) from None
     if status == _NO_DEVICE and not (_card() and not _may_use_card()):
         raise NoDevice("ROCm sees no AMD GPU; HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES can hide one")
     if status:
@@ -48,7 +55,9 @@ def call(function: Any, *args: object) -> Any:
         api().hipGetLastError()  # or a host function's check would find it
         if int(status) in _FAULTS:
             raise DeviceFault(f"a kernel failed: {status.name}", kind=_FAULTS[int(status)])
-        raise (OutOfMemory if status == _OUT_OF_MEMORY else DeviceError)(f"{function.__name__}: {status.name}")
+        raise (OutOfMemory if status == _OUT_OF_MEMORY else DeviceError)(
+            f"{function.__name__}: {status.name}"
+        )
     return results[0] if len(results) == 1 else results
 
 
@@ -71,7 +80,7 @@ def _describe(index: int) -> DeviceInfo:
         memory=card.totalGlobalMem,
         l2_cache=card.l2CacheSize,
         index=index,
-        uuid=f"{card.pciDomainID:04x}:{card.pciBusID:02x}:{card.pciDeviceID:02x}",  # consumer cards have no UUID
+        uuid=f"{card.pciDomainID:04x}:{card.pciBusID:02x}:{card.pciDeviceID:02x}",  # Radeons have no UUID
         driver=f"HIP {version // 10**7}.{version // 10**5 % 100}",
     )
 

@@ -12,7 +12,9 @@ from gpukernel.device import open_compile_only
 from gpukernel_kernels import choose, kernel_for
 
 HERE = Path(__file__).parent
-pytestmark = pytest.mark.skipif(not (install.clang() or install.hiprtc()), reason="no compiler for AMD is installed")
+pytestmark = pytest.mark.skipif(
+    not (install.clang() or install.hiprtc()), reason="no compiler for AMD is installed"
+)
 
 
 @pytest.mark.parametrize("target", ["gfx908", "gfx950", "gfx1201"])
@@ -35,7 +37,9 @@ def test_a_cuda_file_with_host_code_builds_too():
 def test_the_checks_own_kernel_and_our_gemm_build(target):
     device, problem = open_compile_only(target), Gemm(512, 512, 512, dtype="bf16")
     assert tools_of(device)._kernel.resources.spills == 0
-    assert ("v_mfma" if target == "gfx90a" else "v_wmma") in kernel_for(problem, device, choose(problem, device)).assembly
+    assert ("v_mfma" if target == "gfx90a" else "v_wmma") in kernel_for(
+        problem, device, choose(problem, device)
+    ).assembly
 
 
 def test_an_error_has_the_users_line_and_ptx_gets_a_hint():
@@ -56,7 +60,9 @@ def test_a_compiler_that_crashes_is_a_compile_error(tmp_path, monkeypatch):
 
 
 def test_a_prebuilt_code_object_has_checked_launches(tmp_path):
-    image = build(Request.of("kernel", "__global__ void k(short n, float* x) {}", "k"), arch.resolve("gfx942")).image
+    image = build(
+        Request.of("kernel", "__global__ void k(short n, float* x) {}", "k"), arch.resolve("gfx942")
+    ).image
     (tmp_path / "k.hsaco").write_bytes(image)
     with pytest.raises(ValueError, match="70000 is out of its range"):
         open_compile_only("gfx942").kernel(tmp_path / "k.hsaco", "k")(70000, None, grid=1, block=1)

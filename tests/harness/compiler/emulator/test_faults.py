@@ -47,7 +47,8 @@ def cpu():
     [
         (
             0,
-            r"faults, in block \(0, 0, 0\), thread \(0, 0, 0\): illegal address: write .* 0 bytes past the end",
+            r"faults, in block \(0, 0, 0\), thread \(0, 0, 0\): illegal address: "
+            r"write .* 0 bytes past the end",
         ),
         (1, r"misaligned address: .* not a multiple of 16, at <source>:8"),
         (2, r"thread \(3, 0, 0\): device assertion `i != 3` failed at <source>:9"),

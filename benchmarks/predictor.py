@@ -1,0 +1,72 @@
+"""How long ranking and picking take: python benchmarks/predictor.py [--live]
+
+`--live` needs an H200. It times every candidate on the 20 held-out shapes of hopper.py, whose N and K are
+in no sweep, and scores the models' picks.
+"""
+
+import argparse
+import itertools
+import sys
+import timeit
+import warnings
+
+from hopper import HELD_OUT
+
+from gpukernel import Gemm, open_device
+from gpukernel.audit import check_model_live
+from gpukernel.check import random_operands
+from gpukernel.device import open_compile_only
+from gpukernel.predictor import Predictor
+from gpukernel_kernels import choose, family, gemm
+from gpukernel_models import model_dir
+
+SIDES, WAVES = (32, 64, 128, 256), (1, 2, 4)
+SPACE = {"tile_m": SIDES, "tile_n": SIDES, "tile_k": SIDES, "warp_m": WAVES, "warp_n": WAVES}
+SPACE |= {"pipeline": ("compv3", "mem"), "pad_m": (0, 1), "persistent": (0, 1)}
+
+
+def least(call, number):
+    return min(timeit.repeat(call, number=number, repeat=7)) / number
+
+
+def ranking(name):
+    configs = [dict(zip(SPACE, each, strict=True)) for each in itertools.product(*SPACE.values())]
+    predictor, problem = Predictor(model_dir(name)), {"m": 128, "n": 1536, "k": 7168}
+    warnings.simplefilter("ignore")
+    together = least(lambda: predictor.rank_kernels(problem, configs), 1)
+    singly = least(lambda: predictor.predict_tflops(problem, configs[0]), 20) * len(configs)
+    print(f"{name}: {len(configs)} configs in {together * 1e3:.0f} ms, {together / singly:.3f} of one by one")
+    return together <= 0.1
+
+
+def picking():
+    """Launches do nothing on this device, so all that is timed is ours."""
+    device, problem = open_compile_only("sm_90"), Gemm(128, 1536, 7168, dtype="bf16")
+    arrays, config = random_operands(device, problem), choose(problem, device)
+    picked = least(lambda: gemm(problem, **arrays), 2000)
+    given = least(lambda: gemm(problem, **arrays, config=config), 2000)
+    print(
+        f"a repeated launch takes {picked * 1e6:.1f} us with a pick, {given * 1e6:.1f} us with a given config"
+    )
+    return picked - given < 1e-5
+
+
+def live(dtype):
+    problems = [Gemm(*shape, dtype=dtype, scales="tensor" if dtype == "fp8" else None) for shape in HELD_OUT]
+    folder = model_dir(f"gemm_universal_{dtype}_sm90")
+    figures = check_model_live(open_device(), folder, family, problems, mean=0, p10=0)
+    print(f"{dtype}, live: mean {figures['mean']:.1%}, tenth percentile {figures['p10']:.1%}", flush=True)
+    return figures["mean"] >= 0.98 and figures["p10"] >= 0.95
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--live", action="store_true")
+    held = [*map(ranking, ("gemm_universal_bf16_sm90", "gemm_universal_fp8_gfx950")), picking()]
+    if parser.parse_args().live:
+        held += map(live, ("bf16", "fp16", "fp8"))
+    return not all(held)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
