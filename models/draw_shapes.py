@@ -1,6 +1,7 @@
-"""Prints the shapes of the sm_90 sweeps: python models/draw_shapes.py > shapes.txt
+"""Prints the shapes of the sm_90 sweeps: python models/draw_shapes.py [ROUNDS] > shapes.txt
 
-Most are layers of the built-in models. None has the N and K of a shape in benchmarks/hopper.py.
+Each round draws new token counts. Most are layers of the built-in models.
+None has the N and K of a shape in benchmarks/hopper.py.
 """
 
 import random
@@ -23,7 +24,7 @@ OTHER_SIDES = (1024, 1536, 2048, 2560, 3072, 4096, 5632, 8192, 11008, 14336)
 MOST_OPERATIONS, MOST_WEIGHTS = 6e11, 2**28
 
 
-def shapes():
+def shapes(rounds):
     draw = random.Random(0)
     layers = {
         (each.n, each.k)
@@ -32,7 +33,7 @@ def shapes():
         for each in model_gemms(model, tp=tp, tokens=1)
     }
     layers |= {(draw.choice(OTHER_SIDES), draw.choice(OTHER_SIDES)) for _ in range(16)}
-    for n, k in sorted(layers - {(n, k) for _, n, k in STANDARD + HELD_OUT}):
+    for n, k in rounds * sorted(layers - {(n, k) for _, n, k in STANDARD + HELD_OUT}):
         for counts in TOKENS:
             fitting = [m for m in counts if 2 * m * n * k <= MOST_OPERATIONS]
             if fitting and n * k <= MOST_WEIGHTS and k % 16 == n % 8 == 0:
@@ -40,4 +41,5 @@ def shapes():
 
 
 if __name__ == "__main__":
-    print("\n".join("x".join(map(str, shape)) for shape in shapes()))
+    drawn = dict.fromkeys(shapes(int(sys.argv[1]) if sys.argv[1:] else 1))
+    print("\n".join("x".join(map(str, shape)) for shape in drawn))

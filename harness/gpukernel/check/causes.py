@@ -69,18 +69,23 @@ def of_place(problem: Gemm, tally: Tally, tile: Sequence[int] | None) -> Finding
     return None
 
 
-def of_rounding(seen: Evidence) -> Finding | None:
-    window, out = seen.window, dtypes.resolve(seen.problem.out_dtype)
-    if out.format and out.bits <= 16 and window.wrong.sum() >= 8:
-        size = np.maximum(np.abs(window.expected), out.format.smallest_normal)
-        step = 2 * roundoff(out) * 2.0 ** np.floor(np.log2(size))
-        shortfall = np.abs(window.expected) - np.abs(window.got)
-        if np.all((shortfall >= -window.allowed) & (shortfall <= step + window.allowed)):
-            return Finding(
-                "precision", "the output is truncated", f"it is rounded to {out} towards zero, not to nearest"
-            )
-    finding = _factor([seen]) if window.wrong.sum() >= ENOUGH_ELEMENTS else None
+def of_rounding(seen: Sequence[Evidence]) -> Finding | None:
+    wrong = sum(int(each.window.wrong.sum()) for each in seen)
+    if wrong >= 8 and all(map(_is_truncated, seen)):
+        detail = f"it is rounded to {seen[0].problem.out_dtype} towards zero, not to nearest"
+        return Finding("precision", "the output is truncated", detail)
+    finding = _factor(seen) if wrong >= ENOUGH_ELEMENTS else None
     return finding and finding._replace(check="precision")
+
+
+def _is_truncated(seen: Evidence) -> bool:
+    window, out = seen.window, dtypes.resolve(seen.problem.out_dtype)
+    if not out.format or out.bits > 16:
+        return False
+    size = np.maximum(np.abs(window.expected), out.format.smallest_normal)
+    step = 2 * roundoff(out) * 2.0 ** np.floor(np.log2(size))
+    shortfall = np.abs(window.expected) - np.abs(window.got)
+    return bool(np.all((shortfall >= -window.allowed) & (shortfall <= step + window.allowed)))
 
 
 def _explains(values: Numbers | None, seen: Evidence, slack: float = 0.0) -> bool:

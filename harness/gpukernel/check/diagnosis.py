@@ -19,6 +19,7 @@ from gpukernel.core.errors import CHECKS, KernelCheckError
 from gpukernel.core.gemm import Gemm
 
 _MOST_SAMPLES = 32  # runs on further inputs, where few elements are wrong
+_FEW_LINES = 32
 
 
 class Diagnosis:
@@ -120,12 +121,16 @@ class Diagnosis:
                     "precision", "integer sums lose their last bits", "as if they were held in floats"
                 )
             return self._gross("it is right on small sums, and wrong on large ones or on -128")
-        if found := causes.of_rounding(evidence.gather(stage, recipe, window)):
+        few = window.wrong.sum() < causes.ENOUGH_ELEMENTS
+        if found := causes.of_rounding(self._samples() if few else [evidence.gather(stage, recipe, window)]):
             return found
-        weaker = weaker_than(session.compute, stage.element)
-        enough = next(
-            (each for each in weaker if not replace(session, compute=each).first_failure(stage)), None
-        )
+        enough = failure = None
+        for compute in weaker_than(session.compute, stage.element):
+            if not (failure := self._failure_as(compute)):
+                enough = compute
+                break
+        if failure and failure.round.recipe.check == "values":
+            return self._gross("it also fails on some whole numbers, where nothing is rounded")
         advice = f"If that is intended, pass compute={enough!r}." if enough else ""
         usual = replace(recipe, spread=(0, 0))
         trials = (
@@ -141,6 +146,13 @@ class Diagnosis:
         norms = window.allowed / recipe.allowed.per_norm
         is_gross = np.any(~(np.abs(window.got - window.expected) <= norms / 2) & window.wrong)
         return self._gross("the errors are too large for rounding") if is_gross else Finding("precision")
+
+    def _failure_as(self, compute: str) -> Failure | None:
+        """A small problem can hide a fault by chance, so it must pass on several sets of inputs."""
+        session, problem = self._session, self._problem
+        seeds = range(_MOST_SAMPLES // 2 if min(problem.m, problem.n) < _FEW_LINES else 1)
+        sessions = (replace(session, compute=compute, seed=session.seed + each) for each in seeds)
+        return next(filter(None, (each.first_failure(self._stage) for each in sessions)), None)
 
     def _gross(self, detail: str) -> Finding:
         """For a fault that the whole numbers happened to miss."""
