@@ -1,6 +1,6 @@
 """Our timer beside Triton's and the profiler, and how often the gate errs. Needs a GPU, torch and Triton.
 
-python benchmarks/timer.py [--trials 200] [--record samples.json]
+python benchmarks/timer.py [--parts triton profiler] [--trials 200] [--record samples.json]
 """
 
 import argparse
@@ -19,6 +19,7 @@ from gpukernel import open_device
 from gpukernel.bench import benchmark, time_calls
 from gpukernel.bench.gate import compare
 
+PARTS = ("triton", "unchanged", "planted", "profiler")
 # Its time is in proportion to `rounds`, so that a slowdown of a known size can be planted.
 WORK = """__global__ void work(float* x, int rounds) {
   float value = x[blockIdx.x * blockDim.x + threadIdx.x];
@@ -80,7 +81,7 @@ def beside_the_profiler(device):
         yield abs(ours / theirs - 1) <= 0.1 or not 5e-6 <= theirs <= 2e-5
 
 
-def gate(device, trials, record):
+def gate(device, parts, trials, record):
     x, kernel = device.empty(2**18, "fp32"), device.kernel(WORK, "work")
 
     def work(rounds):
@@ -93,11 +94,13 @@ def gate(device, trials, record):
         (add(20 * 2**21), add(21 * 2**21)),
         (matmul(4224, 4096, 5120), matmul(4224, 4096, 5376)),
     ]
-    recorded, counts = {}, {}
+    recorded = {}
     for name, pairs, count in (
         ("unchanged", [(each, each) for each in unchanged], trials),
         ("planted", planted, trials // 2),
     ):
+        if name not in parts:
+            continue
         verdicts = Counter()
         for trial in range(count):
             before, after = pairs[trial % len(pairs)]
@@ -112,24 +115,23 @@ def gate(device, trials, record):
                     for each in (saved, result.timing)
                 ]
                 recorded.setdefault(name, []).append(samples)
-        counts[name] = sum(found for (_, verdict), found in verdicts.items() if verdict == "slower")
-        print(f"{name}: {counts[name]} of {count} slower; by kernel: {dict(sorted(verdicts.items()))}")
-    if record:
-        record.write_text(json.dumps({"card": device.name, **recorded}, separators=(",", ":")) + "\n")
-    yield counts["unchanged"] <= trials / 200 and counts["planted"] >= 0.95 * (trials // 2)
+        slower = sum(found for (_, verdict), found in verdicts.items() if verdict == "slower")
+        print(f"{name}: {slower} of {count} slower; by kernel: {dict(sorted(verdicts.items()))}")
+        yield slower <= count / 200 if name == "unchanged" else slower >= 0.95 * count
+        if record:
+            record.write_text(json.dumps({"card": device.name, **recorded}, separators=(",", ":")) + "\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--record", type=Path, help="keep some samples, for the tests of the statistics")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options, device = parser.parse_args(), open_device("cuda")
     print(device.name)
-    held = [
-        *beside_triton(device),
-        *gate(device, options.trials, options.record),
-        *beside_the_profiler(device),
-    ]
+    held = [*beside_triton(device)] if "triton" in options.parts else []
+    held += gate(device, options.parts, options.trials, options.record)
+    held += beside_the_profiler(device) if "profiler" in options.parts else []
     return not all(held)
 
 

@@ -11,6 +11,8 @@ SOURCE = Path(__file__).parents[1] / "sgemm" / "sgemm.cu"
 
 @pytest.mark.parametrize("problem", gemm_cases(dtype="fp32", layout="rrr", tile=(16, 16, 16)))
 def test_pycuda(gpu, problem):
+    import pycuda.autoprimaryctx  # noqa: F401  (the context that we, torch and CuPy use too)
+
     sgemm = compiler.SourceModule(SOURCE.read_text()).get_function("sgemm")
 
     def run(p, a, b, c):

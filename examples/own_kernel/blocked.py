@@ -8,10 +8,14 @@ from gpukernel.tuning import Family
 SPACE = {"tile": [32, 64], "each": [2, 4], "depth": [8, 32]}
 
 
+def build(device, config):
+    name = "blocked<{tile}, {each}, {depth}>".format_map(config)
+    return device.kernel(Path(__file__).with_name("blocked.cu"), name)
+
+
 def run(p, a, b, c, config):
-    tile, each, depth = (config[name] for name in SPACE)
-    kernel = c.device.kernel(Path(__file__).with_name("blocked.cu"), f"blocked<{tile}, {each}, {depth}>")
-    kernel(a, b, c, p.m, p.n, p.k, grid=(cdiv(p.n, tile), cdiv(p.m, tile)), block=(tile // each) ** 2)
+    tile, threads = config["tile"], (config["tile"] // config["each"]) ** 2
+    build(c.device, config)(a, b, c, p.m, p.n, p.k, grid=(cdiv(p.n, tile), cdiv(p.m, tile)), block=threads)
 
 
 family = Family(run, SPACE)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from blocked import SPACE, run
+from blocked import SPACE, build, family, run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,3 +16,8 @@ configs = st.fixed_dictionaries({name: st.sampled_from(values) for name, values 
 @given(config=configs, problem=gemm_problems(layout="rrr", tile=(32, 32, 8)))
 def test_any_config(device, config, problem):
     check_gemm(device, partial(run, config=config), problem)
+
+
+def test_every_config_fits_the_registers(device):
+    kernels = [build(device, config) for config in family.configs_for(None, device)]
+    assert not any(kernel.resources.spills for kernel in kernels)

@@ -82,7 +82,7 @@ class RunnerProcess:
                 self._status = os.waitstatus_to_exitcode(ended[1])
             if self._status is not None or time.monotonic() >= deadline:
                 break
-            time.sleep(pause := min(1.5 * pause, 0.02))
+            time.sleep(pause := min(1.5 * pause, 0.004))
         return self._status
 
     def kill(self) -> None:

@@ -23,6 +23,9 @@ Call = Callable[[], object]
 DEFAULT_BUDGET = 0.04  # seconds for each call
 _BATCH_ON_HOST = 0.002  # seconds of queueing; more could fill the driver's queue behind the hold
 _BATCH_ON_DEVICE = 0.004
+# At its power limit a card turns each pause into a higher clock rate, so long work gets few pauses.
+_SUSTAINED_BATCH = 0.03
+_FLUSH_SECONDS = 6e-5  # roughly
 _HOLD_DEADLINE = 0.01
 _STEADY_SAMPLES = 15  # fewer can agree by chance
 _REST = 3  # times the work
@@ -66,7 +69,7 @@ def time_calls(
     spent, active = 0.0, subjects
     while active:
         start = time.perf_counter()
-        sampler.batch(active)
+        sampler.batch(active, _BATCH_ON_DEVICE if rested else min(_SUSTAINED_BATCH, budget * len(active)))
         spent += (lasted := time.perf_counter() - start)
         if rested:
             time.sleep(_REST * lasted)
@@ -112,8 +115,8 @@ class _Sampler:
         subject.synchronous = subject.host_seconds > 0.9 * _HOLD_DEADLINE
         subject.device_seconds = self.instruments.collect()[0]
 
-    def batch(self, subjects: list[_Subject]) -> None:
-        round_seconds = sum(each.device_seconds for each in subjects)
+    def batch(self, subjects: list[_Subject], long_batch: float) -> None:
+        round_seconds = sum(each.device_seconds + _FLUSH_SECONDS * self.cold for each in subjects)
         deadline = _HOLD_DEADLINE + 2 * sum(each.host_seconds for each in subjects)
         # Long work keeps ahead of the host anyway, and a hold would give the card rests that real loops lack.
         is_long = all(each.device_seconds > 2 * each.host_seconds for each in subjects) and self.cold
@@ -125,7 +128,7 @@ class _Sampler:
                 self.instruments.flush(self.stream)  # a head start
             while not rounds or (
                 (is_long or time.perf_counter() - start < _BATCH_ON_HOST)
-                and rounds * round_seconds < _BATCH_ON_DEVICE
+                and rounds * round_seconds < (long_batch if is_long else _BATCH_ON_DEVICE)
             ):
                 for subject in self._order(subjects):
                     self._queue(subject)

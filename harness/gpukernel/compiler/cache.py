@@ -14,6 +14,7 @@ from gpukernel.compiler.records import Binary
 from gpukernel.core import files, settings
 
 _ABANDONED_SECONDS = 3600
+_HEADROOM = 2**24  # so that a full cache is not trimmed after every build
 
 
 class Cache:
@@ -38,8 +39,9 @@ class Cache:
 
     def put(self, key: str, binary: Binary) -> None:
         try:
-            files.write_atomically(self.folder / key, encoding.encode(binary), durable=False)
-            self._trim()
+            content = encoding.encode(binary)
+            files.write_atomically(self.folder / key, content, durable=False)
+            self._count(len(content))
         except OSError as error:
             warnings.warn(
                 f"compiled kernels are not cached, as {self.folder} cannot be written ({error.strerror}); "
@@ -59,16 +61,32 @@ class Cache:
     def size(self) -> int:
         return sum(status.st_size for _, status in self._entries())
 
-    def _trim(self) -> None:
-        room = self._limit
+    def _count(self, added: int) -> None:
+        """A running total spares most builds a look at every entry."""
+        tally = self._locks / "size"
+        with files.locked(self._locks / "counting"):
+            try:
+                total = int(tally.read_text()) + added
+            except (FileNotFoundError, ValueError):
+                total = None
+            if total is None or total > self._limit:
+                total = self._trim()
+            files.write_atomically(tally, str(total), durable=False)
+
+    def _trim(self) -> int:
+        """Returns the size that is left."""
+        seen = kept = 0
+        room = self._limit - _HEADROOM if self._limit > 8 * _HEADROOM else self._limit
         for path, status in sorted(self._entries(), key=lambda entry: -entry[1].st_mtime_ns):
             if path.name.startswith("."):  # another process's draft, or a killed one's
                 doomed = time.time() - status.st_mtime > _ABANDONED_SECONDS
             else:
-                room -= status.st_size
-                doomed = room < 0
+                seen += status.st_size
+                doomed = seen > room
+                kept = kept if doomed else seen
             if doomed:
                 path.unlink(missing_ok=True)
+        return kept
 
     def _entries(self) -> Iterator[tuple[Path, os.stat_result]]:
         for path in self.folder.glob("*"):

@@ -124,6 +124,8 @@ class Array:
     def __dlpack_device__(self) -> tuple[int, int]:
         from gpukernel.device import dlpack
 
+        if self.device.compile_only:  # torch asks this first, and would then start CUDA
+            raise CompiledOnly
         return dlpack.device_of(self.device.info)
 
     @classmethod

@@ -87,10 +87,10 @@ def test_pycudas_arrays_and_streams_go_into_a_launch(gpu):
     assert theirs.get().tolist() == [2] * 32
 
 
-@pytest.mark.parametrize("read", [lambda array: array.numpy(), lambda array: array.__dlpack__()])
+@pytest.mark.parametrize("read", ["numpy", "__dlpack__", "__dlpack_device__"])
 def test_reading_ends_a_compile_only_test(read):
     with pytest.raises(CompiledOnly):
-        read(open_compile_only("sm_80").array([1.0]))
+        getattr(open_compile_only("sm_80").array([1.0]), read)()
 
 
 @pytest.mark.parametrize(

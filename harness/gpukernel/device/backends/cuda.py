@@ -9,6 +9,7 @@ from typing import Any
 
 from gpukernel.compiler.records import Binary
 from gpukernel.core.arch import Arch
+from gpukernel.core.background import in_background
 from gpukernel.core.errors import NoDevice
 from gpukernel.device.backend import (
     Arguments,
@@ -51,12 +52,14 @@ class CudaBackend:
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         self._cu = cu = api()
-        self._context = call(cu.cuDevicePrimaryCtxRetain, call(cu.cuDeviceGet, info.index))
+        card = call(cu.cuDeviceGet, info.index)
+        # Making it takes as long as compiling the first kernel, which need not wait.
+        self._context = in_background(lambda: call(cu.cuDevicePrimaryCtxRetain, card))
         self._guarded: dict[int, int] = {}
 
     def _activate(self) -> None:
         """The current context is the thread's, and any library may have changed it."""
-        call(self._cu.cuCtxSetCurrent, self._context)
+        call(self._cu.cuCtxSetCurrent, self._context())
 
     def _call(self, function: Any, *args: object) -> Any:
         self._activate()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukernel.core import arch
+from gpukernel.core.background import in_background
 from gpukernel.core.errors import DeviceError, DeviceFault, NoDevice, OutOfMemory
 from gpukernel.device.backend import DeviceInfo
 
@@ -32,14 +33,18 @@ _FAULTS: dict[int, Any] = {
 @functools.cache
 def api() -> Any:
     """cuda-bindings' driver module, once the driver is known to work."""
-    _start_driver()
+    started = in_background(_start_driver)  # it takes longer than the import
+    if not _has_device_files():
+        started()  # most likely to say that there is no GPU
     try:
         from cuda.bindings import driver
     except ImportError as error:
+        started()
         raise DeviceError(
             f"there is an NVIDIA GPU, but cuda-bindings cannot be imported ({error}): "
             "install pytest-gpukernel[cuda], or choose the cpu backend"
         ) from None
+    started()
     return driver
 
 
