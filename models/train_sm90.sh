@@ -3,6 +3,6 @@
 set -eu
 cd "$(dirname "$0")"
 for dtype in bf16 fp16 fp8; do
-  gpukernel train "sweeps/sm90_$dtype.jsonl.gz" --again "sweeps/sm90_$dtype.again.jsonl.gz" \
+  gpukernel train $(ls sweeps/sm90_$dtype.* | grep -v again) --again "sweeps/sm90_$dtype.again.jsonl.gz" \
     --output "gpukernel_models/gemm_universal_${dtype}_sm90"
 done

@@ -16,6 +16,12 @@ extern "C" __global__ void hold(const unsigned* released, unsigned ticket, long 
     }
 }
 
+// Flushes the caches. Unlike the driver's memset, it loads a card as the flush of Triton's timer does.
+extern "C" __global__ void clear(uint4* memory) {
+    uint4* own = memory + 2ll * blockIdx.x * blockDim.x + threadIdx.x;
+    own[0] = own[blockDim.x] = uint4{0, 0, 0, 0};
+}
+
 // Reads each of `count` vectors once. The store never happens on zeros, but keeps the loads alive.
 extern "C" __global__ void read_all(uint4* memory, long long count) {
     const long long step = (long long)gridDim.x * blockDim.x;

@@ -23,6 +23,7 @@ _CALIBRATION_ROUNDS = 9
 # As much as Triton's timer clears, so that a card at its power limit gets the same pauses from both.
 # AMD's drivers report the L2 of one chiplet, and not the 256 MiB cache behind it.
 _LEAST_FLUSH = {"nvidia": 256 * 10**6, "amd": 2**29}
+_CLEARED_PER_BLOCK = 4096  # bytes
 # Of what events add to a kernel's cycles, NVIDIA's profiler counts this much as the kernel's (on an H200).
 _EMPTY_KERNEL = 0.25e-6
 
@@ -38,7 +39,7 @@ def helper_kernel(device: Device, name: str) -> Kernel:
 
 def build_instruments(device: Device) -> None:
     """So that an archive from a compile-only run has them."""
-    for name in ("spin", "hold", "read_all", "multiply_add"):
+    for name in ("spin", "hold", "clear", "read_all", "multiply_add"):
         helper_kernel(device, name)
 
 
@@ -48,6 +49,7 @@ class Instruments:
     def __init__(self, device: Device) -> None:
         self.device = device
         self._spin, self._hold = helper_kernel(device, "spin"), helper_kernel(device, "hold")
+        self._clear = helper_kernel(device, "clear")
         self._released = device.allocate(4, internal=True)
         self._releasing = device.stream()
         self._ticket = 0
@@ -97,7 +99,8 @@ class Instruments:
         if self._flushed is None:
             size = max(2 * self.device.info.l2_cache, _LEAST_FLUSH[self.device.info.arch.vendor])
             self._flushed = self.device.allocate(size, internal=True)
-        self.device.driver.fill(self._flushed.ptr, bytes(4), self._flushed.nbytes // 4, stream)
+        blocks = self._flushed.nbytes // _CLEARED_PER_BLOCK
+        self._clear(self._flushed.ptr, grid=blocks, block=_CLEARED_PER_BLOCK // 32, stream=stream)
 
     def probe(self, stream: int, cycles: int = _LONG_SPIN) -> int:
         """Queue a span whose length `clock()` turns into the clock rate."""
