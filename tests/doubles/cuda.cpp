@@ -1,4 +1,4 @@
-// libcuda.so.1 for a machine with four H100s of 1 GiB. Memory is real; kernels do nothing.
+// libcuda.so.1 for a machine with four H100s of 1 GiB. Memory is real; kernels only move a clock on.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -73,6 +73,20 @@ int cuMemAddressReserve(void** memory, size_t bytes) {
 }
 int cuMemMap(void* memory, size_t bytes) { return mprotect(memory, bytes, PROT_READ | PROT_WRITE); }
 int cuMemAddressFree(void* memory, size_t bytes) { return munmap(memory, bytes); }
+
+// `spin` takes its cycles at 2 GHz, `work` the microseconds in its first argument, and any other kernel 1.
+// An event takes 3, which a timer must not count.
+static double microseconds;
+int cuModuleGetFunction(const char** function, void*, const char* name) { return *function = strdup(name), 0; }
+int cuLaunchKernel(const char* name, int, int, int, int, int, int, int, void*, void** arguments) {
+  if (!strcmp(name, "spin")) microseconds += *(long long*)arguments[0] / 2000.0;
+  else microseconds += strcmp(name, "work") ? 1 : *(float*)arguments[0];
+  return 0;
+}
+int cuEventCreate(double** event) { return *event = new double, 0; }
+int cuEventRecord(double* event) { return *event = microseconds += 3, 0; }
+int cuEventElapsedTime(float* milliseconds, double* start, double* end) { return *milliseconds = (*end - *start) / 1000, 0; }
+
 int cuFuncGetAttribute(int* value, int attribute) { return *value = attribute == 0 ? 1024 : 0, 0; }
 int cuOccupancyMaxActiveClusters(int* clusters) { return *clusters = 16, 0; }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) { return *blocks = 1, 0; }

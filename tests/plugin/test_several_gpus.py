@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests import doubles
-
 SEATS = """
 import pytest
 @pytest.mark.parametrize("n", range(8))
@@ -11,22 +9,6 @@ def test_it(gpu, n, worker_id):
     open(f"seat {worker_id} {gpu.name}", "w").close()
 """
 UUID = "GPU-33333333-3333-3333-3333-333333333333"
-
-
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    pytest.importorskip("cuda.bindings")
-    folder = tmp_path_factory.mktemp("driver")
-    doubles.build("cuda.cpp", folder / "libcuda.so.1")
-    return folder
-
-
-@pytest.fixture
-def machine(project, driver, monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver))
-    monkeypatch.setenv("GPUKERNEL_BACKEND", "auto")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    return project
 
 
 @pytest.mark.parametrize(("visible", "cards"), [(None, [0, 1, 2]), (f"{UUID},1", [3, 1, 3])])
@@ -77,6 +59,7 @@ def test_every_call_reaches_the_driver_through_the_real_bindings(machine):
         gemm(problem, **random_operands(gpu, problem), config=clustered, stream=gpu.stream())
         assert gpu.launches == 1
         gpu.empty((4, 4), "fp32")[:, :2].numpy()
-        assert gpu.event().record().seconds_since(gpu.event().record()) >= 0
+        start = gpu.event().record()
+        assert gpu.event().record().seconds_since(start) > 0
     """)
     machine.run_pytest().assert_outcomes(passed=1)

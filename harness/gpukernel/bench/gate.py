@@ -12,6 +12,7 @@ DEFAULT_THRESHOLD = 0.03
 
 # Sampling cannot see these, as they hold for a whole measurement.
 _CALIBRATION_ERROR = 1e-7  # seconds
+_PLACEMENT_ERROR = 5e-7  # seconds by which two processes differ, as their operands lie elsewhere
 _CLOCK_ERROR = 0.005
 
 
@@ -37,9 +38,10 @@ def compare(saved: Timing, now: Timing, threshold: float = DEFAULT_THRESHOLD) ->
     clocks = 1.0 if abs(clocks - 1) < _CLOCK_ERROR else clocks
     low, high = change.low * min(clocks, 1), change.high * max(clocks, 1)
     limit = 1 + threshold
-    if low > limit:
+    placement = _PLACEMENT_ERROR / saved.median
+    if low - placement > limit:
         return Comparison("slower", change, saved)
-    if high < 1 / limit:
+    if high + placement < 1 / limit:
         return Comparison("faster", change, saved)
     if low >= 1 / limit and high <= limit:
         return Comparison("same", change, saved)
