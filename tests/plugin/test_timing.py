@@ -1,4 +1,4 @@
-"""`gpu_benchmark`, the gate and the report. On the double of the driver, a kernel takes the time it is told."""
+"""`gpu_benchmark`, the gate and the report. On the double, a kernel takes the time it is told."""
 
 import json
 from xml.etree import ElementTree

@@ -19,8 +19,8 @@ from gpukernel.tuning import Family
 
 def run(p, a, b, c, config):
     kernel = c.device.kernel('extern "C" __global__ void work(float microseconds) {}', "work")
-    takes = (3 + p.flops / 2e6) * (1 + abs(math.log2(config["tile"] / p.m)) / 2) * float(os.environ.get("SLOWER", 1))
-    kernel(takes, grid=1, block=1)
+    takes = (3 + p.flops / 2e6) * (1 + abs(math.log2(config["tile"] / p.m)) / 2)
+    kernel(takes * float(os.environ.get("SLOWER", 1)), grid=1, block=1)
 
 family = Family(run, {"tile": [16, 64, 256]})
 """

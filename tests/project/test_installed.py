@@ -18,14 +18,14 @@ FAULTS = [
     ("sgemm", "sgemm.cu", "start < k;", "start + TILE <= k;", "a K range is missed"),
     ("any_kernel", "rows.cu", "__syncthreads();", "", "missing barrier"),
     ("plain_cuda -k template", "include/sgemm_tiled.cuh", "alpha * acc", "acc", "alpha is ignored"),
-    ("plain_cuda -k launcher", "src/hgemm.cu", "C[col * M + row]", "C[row * N + col]", "elements of C are wrong"),
+    ("plain_cuda -k launcher", "src/hgemm.cu", "C[col * M + row]", "C[row * N + col]", "of C are wrong"),
     ("plain_cuda -k launcher", "src/hgemm.cu", "? 16 : 4", "? 160 : 4", "hgemm.cu:24: invalid"),
     ("inference -k packed", "packed.cu", "i < k;", "i < k - 1;", "a K range is missed"),
-    ("inference -k block_scaled", "block_scaled.cu", " * scale_a[row * blocks + block]", "", "scale_a is ignored"),
+    ("inference -k scaled", "block_scaled.cu", " * scale_a[row * blocks + block]", "", "scale_a is ignored"),
     ("inference -k grouped", "grouped.cu", "starts[expert + 1];", "starts[expert + 1] - 1;", "never written"),
     ("hip_repo", "gemm.hip", "offset = warpSize / 2", "offset = 16", "a K range is missed"),
     ("own_kernel -k any_config", "blocked.cu", "start < k;", "start + 1 < k;", "problem=Gemm("),
-    ("frameworks -k returns_a", "test_torch.py", "torch.matmul(a, b)", "torch.matmul(a, b) * 1.01", "off by a factor"),
+    ("frameworks -k returns_a", "test_torch.py", "matmul(a, b)", "matmul(a, b) * 1.01", "off by a factor"),
 ]  # fmt: skip
 IS_EMULATED = "import gpukernel; print(gpukernel.open_device().emulated)"
 CARD_FAULTS = [

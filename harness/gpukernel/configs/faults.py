@@ -34,12 +34,11 @@ def find_faults(space: Space, values: Values) -> list[Fault]:
 
 def _check(rules: Sequence[Rule], values: Values, faults: list[Fault]) -> None:
     for rule in rules:
-        choice = rule(values)
-        given = choice.read(values)
-        if given not in choice.allowed:
+        choice = rule if type(rule) is Choice else rule(values)
+        if choice.get(values) not in choice.plain:
             partner = _PARTNER.get(choice.fields)
             tile, factors = (tile_of(values), partner(values)) if partner else ((), ())
-            broken = _refuse(choice, given, tile, factors)
+            broken = _refuse(choice, choice.read(values), tile, factors)
             faults.append(broken)
             values.update(broken.remedy)
 

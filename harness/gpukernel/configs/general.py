@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from gpukernel.configs import tables
 from gpukernel.configs.family import Operation
 from gpukernel.configs.record import DEFAULTS, WARP_TILE, WAVES, WGMMA_FIELDS, Values
-from gpukernel.configs.rules import Choice, Rule, always, listed
+from gpukernel.configs.rules import Choice, Rule, listed
 from gpukernel.configs.tiles import UNBOUNDED, TileSpace, covered_by_waves
 from gpukernel.core.arch import Arch
 
@@ -29,11 +29,11 @@ class GeneralFamily:
         self._arch = arch
         self._stages = traits.amd_stages if arch.vendor == "amd" else traits.nvidia_stages
         self.before_tile: Sequence[Rule] = (
-            always(scheduler_choice(pipeline, traits.schedulers)),
-            always(EPILOGUE),
-            always(_NO_WGMMA_FIELDS),
-            always(_wave_choice(arch)),
-            always(_warp_tile_choice(arch.name, operation.inputs, variant == "preshuffle")),
+            scheduler_choice(pipeline, traits.schedulers),
+            EPILOGUE,
+            _NO_WGMMA_FIELDS,
+            _wave_choice(arch),
+            _warp_tile_choice(arch.name, operation.inputs, variant == "preshuffle"),
         )
         self.after_tile: Sequence[Rule] = ()
         self.every_tile = TileSpace(

@@ -34,7 +34,7 @@ def fault(given: Values, reason: str, remedy: Values) -> Fault:
 
 
 def _spell(values: Values) -> str:
-    return ", ".join(f"{name}={brief(value)}" for name, value in values.items())
+    return ", ".join([f"{name}={brief(value)}" for name, value in values.items()])
 
 
 def brief(value: object) -> str:
@@ -62,12 +62,19 @@ class Choice:
         self.reason = reason
         self.shapes_tile = shapes_tile
         self.read: Callable[[Values], Option] = operator.itemgetter(*fields)
+        # The same test as `read(values) in allowed`, without a call into Python.
+        options = tuple(options)
+        self.get, self.plain = operator.itemgetter(*fields), frozenset(options)
         if len(fields) == 1:
             (name,) = fields
             self.read = lambda values: (values[name],)
             options = zip(options)
         self.options: tuple[Option, ...] = tuple(options)
         self.allowed = frozenset(self.options)
+
+    def __call__(self, values: Values) -> Choice:
+        """A choice that depends on no other field is its own rule."""
+        return self
 
     def named(self, option: Option) -> Values:
         return dict(zip(self.fields, option, strict=True))
@@ -80,11 +87,6 @@ class Pick(Protocol):
     """Chooses one of some options, of which the first is the simplest."""
 
     def __call__(self, options: Sequence[T], /) -> T: ...
-
-
-def always(choice: Choice) -> Rule:
-    """The rule whose choice depends on no other field."""
-    return lambda values: choice
 
 
 def listed(options: Iterable[Any]) -> str:

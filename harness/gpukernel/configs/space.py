@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from gpukernel.configs import general, tables, wgmma
 from gpukernel.configs.family import Family, Operation
 from gpukernel.configs.record import LAYOUT, LAYOUTS, Values
-from gpukernel.configs.rules import Choice, Fault, Rule, always, fault, listed
+from gpukernel.configs.rules import Choice, Fault, Rule, fault, listed
 from gpukernel.core import arch as archs
 from gpukernel.core import dtypes
 
@@ -46,7 +46,7 @@ class Space:
         nvidia, has_wgmma = operation.arch.vendor == "nvidia", wgmma.serves(operation)
         pipelines = {each: _pipeline_choice(each, nvidia, has_wgmma) for each in variants}
         self.rules: Sequence[Rule] = (
-            always(Choice(("variant",), variants, reason)),
+            Choice(("variant",), variants, reason),
             lambda values: pipelines[values["variant"]],
         )
         self.warnings: tuple[str, ...] = ()

@@ -39,8 +39,8 @@ class TileSpace(NamedTuple):
         return self.bytes_for(m, n, k) <= self.stage_bytes and m * n <= self.max_outputs
 
     def admits(self, tile: Triple) -> bool:
-        ms, ns, ks = _axes(self)
-        return tile[0] in ms and tile[1] in ns and tile[2] in ks and self.has_room(*tile)
+        (ms, ns, ks), (m, n, k) = _axes(self), tile
+        return m in ms and n in ns and k in ks and self.has_room(m, n, k)
 
     def sizes_with_room(self, axis: int, tile: Sequence[int], limit: int = UNBOUNDED) -> range:
         """The legal sizes, up to `limit`, that one axis can take while the others stay as in `tile`."""

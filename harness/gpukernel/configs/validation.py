@@ -37,7 +37,10 @@ def validate_kernel_config(decl: Any, arch: str | None = None) -> Any:
     line for each broken rule.
     """
     if isinstance(decl, KernelConfig):
-        return _result(DEFAULTS | vars(decl) | ({} if arch is None else {"gfx_arch": arch}))
+        values = vars(decl).copy() if len(vars(decl)) == len(DEFAULTS) else DEFAULTS | vars(decl)
+        if arch is not None:
+            values["gfx_arch"] = arch
+        return _result(values)
     try:
         decl = gemm_terms(decl)
         values = read_declaration(decl, arch)
@@ -80,7 +83,9 @@ def _result(values: Values) -> ValidationResult:
             warnings.append(
                 f"{name}={brief(values[name])}: the other fields make it {value}; use {name}={value!r}"
             )
-    fixes = {name: value for each in faults for name, value in each.remedy.items()}
+    fixes: Values = {}
+    for each in faults:
+        fixes |= each.remedy
     return ValidationResult(not faults, errors, warnings, fixes)
 
 

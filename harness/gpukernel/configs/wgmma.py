@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from gpukernel.configs.family import Operation
 from gpukernel.configs.general import EPILOGUE, scheduler_choice
 from gpukernel.configs.record import WARP_TILE, WAVES, Values
-from gpukernel.configs.rules import Choice, Rule, always, listed
+from gpukernel.configs.rules import Choice, Rule, listed
 from gpukernel.configs.tiles import TileSpace, covered_by_waves
 
 PIPELINE = "wgmma"
@@ -51,10 +51,10 @@ class WgmmaFamily:
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
         self.before_tile: Sequence[Rule] = (
-            always(scheduler_choice(PIPELINE, ("intrawave",))),
-            always(EPILOGUE),
-            always(_SPLIT_K),
-            always(_SWAP),
+            scheduler_choice(PIPELINE, ("intrawave",)),
+            EPILOGUE,
+            _SPLIT_K,
+            _SWAP,
             lambda values: _wave_choice(bool(values["swap_ab"])),
             self._warp_tile,
         )

@@ -30,9 +30,15 @@ class ArchiveOutput:
 
     def append(self, stored: bytes) -> None:
         """Add the kernel with the next ordinal."""
-        self._payload.append(stored)
-        if self._checksums:
-            self._crc32.append(checksum(stored))
+        self.extend([stored], self.checksums_of([stored]))
+
+    def checksums_of(self, kernels: list[bytes]) -> list[int]:
+        """Any thread may call this."""
+        return list(map(checksum, kernels)) if self._checksums else []
+
+    def extend(self, kernels: list[bytes], checksums: list[int]) -> None:
+        self._payload.extend(kernels)
+        self._crc32 += checksums
 
     def finish(self, table: dict[str, Any]) -> None:
         table = {**table, "compression_scheme": self._scheme, **self._payload.finish()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from gpukernel.kpack._format import LENGTH, MAX_ZSTD_PAYLOAD_BYTES, ZSTD, check_limit
@@ -18,13 +19,15 @@ class PayloadWriter:
         if self._framed:
             self._end += file.write(LENGTH.pack(0))  # the count, known only at the end
 
-    def append(self, stored: bytes) -> None:
+    def extend(self, kernels: Sequence[bytes]) -> None:
+        """In one write, as each makes the threads that compress hand the interpreter over."""
+        sizes, parts = list(map(len, kernels)), kernels
         if self._framed:
-            grown = self._end - self._start + LENGTH.size + len(stored)
+            grown = self._end - self._start + LENGTH.size * len(sizes) + sum(sizes)
             check_limit("the size of the compressed payload", grown, MAX_ZSTD_PAYLOAD_BYTES)
-            self._end += self._file.write(LENGTH.pack(len(stored)))
-        self._end += self._file.write(stored)
-        self.sizes.append(len(stored))
+            parts = [part for stored in kernels for part in (LENGTH.pack(len(stored)), stored)]
+        self._end += self._file.write(b"".join(parts))
+        self.sizes += sizes
 
     def finish(self) -> dict[str, Any]:
         """Return the fields by which the table locates the kernels."""

@@ -62,7 +62,7 @@ class Compressor(ABC):
         buffer = io.BytesIO()
         payload = PayloadWriter(buffer, self.SCHEME_NAME)
         for _, prepared in inputs:
-            payload.append(stored_bytes(prepared, self.SCHEME_NAME))
+            payload.extend([stored_bytes(prepared, self.SCHEME_NAME)])
         layout = payload.finish()
         return buffer.getvalue(), layout
 

@@ -29,7 +29,7 @@ _Batch = list[tuple[str, bytes]]
 
 
 class _Job(NamedTuple):
-    stored: Future[list[bytes]]
+    stored: Future[tuple[list[bytes], list[int]]]
     input_bytes: int
 
 
@@ -135,8 +135,7 @@ class KpackWriter:
             self._batch, self._batch_bytes = [], 0
             while self._pending and (last or self._pending[0].stored.done() or self._is_full()):
                 with naming(self._path):
-                    for stored in self._pending.popleft().stored.result():
-                        self._output.append(stored)
+                    self._output.extend(*self._pending.popleft().stored.result())
                 self._sync.keep_up()
         except BaseException as error:
             self._failure = error  # kernels are lost, so a caller who carries on must get no archive
@@ -147,9 +146,10 @@ class KpackWriter:
         queued = sum(job.input_bytes for job in self._pending)
         return len(self._pending) > self._workers and queued > self._workers * _QUEUE_BYTES_PER_WORKER
 
-    def _compress(self, batch: _Batch) -> list[bytes]:
+    def _compress(self, batch: _Batch) -> tuple[list[bytes], list[int]]:
         prepare, scheme = self._compressor.prepare_kernel, self._compressor.SCHEME_NAME
-        return [stored_bytes(prepare(data, kernel_id), scheme) for kernel_id, data in batch]
+        stored = [stored_bytes(prepare(data, kernel_id), scheme) for kernel_id, data in batch]
+        return stored, self._output.checksums_of(stored)
 
 
 def _keep_heap_warm() -> None:

@@ -16,7 +16,8 @@ RUNS = [results.load(each) for each in RESULTS]
 HOSTILE = "<script>document.title='run'</script> | `x` $\\frac$ [a](http://b) @all"
 # A copy of the page gets this in place of its policy, to say what the browser made of it.
 PROBE = """<script>onload = () => document.body.textContent = JSON.stringify({
-  title: document.title, rows: document.querySelectorAll("tbody tr").length, scripts: document.scripts.length - 1,
+  title: document.title, rows: document.querySelectorAll("tbody tr").length,
+  scripts: document.scripts.length - 1,
   drawn: [...document.images].filter(each => each.naturalWidth > 300).length, images: document.images.length,
   overflows: document.documentElement.scrollWidth > innerWidth, text: document.body.innerText.slice(0, 3000)})
 </script>"""
