@@ -90,8 +90,9 @@ def kernel_of(launch: str) -> str:
 
 def context(item: pytest.Item, record: Record, notes: trail.Trail) -> str:
     """The lines under a failure: what ran where, and the command that repeats it."""
+    was_shrunk = record.get("finding", {}).get("smallest")  # so the last launch was for another problem
     lines = {
-        "last launch": notes["launch"],
+        **({"kernel": kernel_of(notes["launch"])} if was_shrunk else {"last launch": notes["launch"]}),
         "problem": notes["problem"],
         "example": notes["example"],
         "device": describe_device(record) if "mode" in record else "",
