@@ -39,6 +39,7 @@ class Supervisor:
             self._report_death(runner, item, cause, start)
         if runner.is_spent or following is None:
             self._retire(patience=0 if cause else 5)
+        self._tear_down_ours(item, nextitem)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
@@ -48,6 +49,14 @@ class Supervisor:
 
     def pytest_unconfigure(self) -> None:
         self._retire(patience=0)
+
+    def _tear_down_ours(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        """A plain test before this one may have left their package set up in this process."""
+        call = pytest.CallInfo.from_call(
+            lambda: self._session._setupstate.teardown_exact(nextitem), "teardown", reraise=KeyboardInterrupt
+        )
+        if call.excinfo:
+            item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
 
     def _retire(self, *, patience: float) -> None:
         runner, self._runner = self._runner, None

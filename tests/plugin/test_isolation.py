@@ -103,7 +103,7 @@ def test_500_tests_with_50_faults_leave_nothing_behind(project):
     failed = [line.split("[")[1].split("]")[0] for line in result.outlines if line.startswith("FAILED")]
     assert failed == [str(number) for number in range(3, 500, 10)]
     usage = [tuple(map(int, line.split())) for line in (project.path / "usage").read_text().splitlines()]
-    assert usage[-1][0] == usage[49][0]
+    assert usage[-2][0] == usage[48][0]  # after the very last test, the child is gone
     assert usage[-1][1] - usage[49][1] < 2500  # pages; pytest keeps every report
 
 
@@ -247,3 +247,15 @@ def test_the_sanitizers_findings_fail_the_right_test(project):
     result = project.run_pytest("--gpukernel-backend=auto", "--gpukernel-sanitizer=racecheck", "-rf")
     result.assert_outcomes(passed=2, failed=1)
     result.stdout.fnmatch_lines(["FAILED *test_it?1? - *compute-sanitizer: *Race reported*"])
+
+
+def test_a_package_is_torn_down_when_its_last_test_ran_in_the_child(project):
+    project.mkpydir("first").joinpath("conftest.py").write_text(
+        "import pytest\n@pytest.fixture(scope='package')\n"
+        "def shared():\n    yield\n    raise OSError('torn down')"
+    )
+    tests = {"first/test_a": "shared", "first/test_b": "device", "second/test_c": ""}
+    project.makepyfile(**{name: f"def test_it({fixture}): pass" for name, fixture in tests.items()})
+    result = project.run_pytest()
+    result.assert_outcomes(passed=3, errors=1)
+    result.stdout.fnmatch_lines(["ERROR first/test_b.py::test_it - OSError: torn down"])
