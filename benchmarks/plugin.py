@@ -1,6 +1,6 @@
 """What isolation costs, and what xdist gains: python benchmarks/plugin.py [--workers 8]
 
-Isolation is timed on examples/sgemm with a warm cache. The xdist suite compiles and checks 96 kernels
+Isolation is timed on examples/sgemm with a warm cache. The xdist suite compiles and checks 144 kernels
 from a cold cache, and needs as many free cores as workers.
 """
 
@@ -19,7 +19,7 @@ from gpukernel import Gemm, check_gemm
 from gpukernel_kernels import candidates, gemm
 
 @pytest.mark.parametrize("rank", range(3))
-@pytest.mark.parametrize("out_dtype", ["fp32", "fp16"])
+@pytest.mark.parametrize("out_dtype", ["fp32", "fp16", "bf16"])
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])
 @pytest.mark.parametrize("layout", ["rcr", "rrr", "crr", "ccr", "rcc", "rrc", "crc", "ccc"])
 def test_kernel(device, layout, dtype, out_dtype, rank):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import faulthandler
+import itertools
 import math
 import os
 import pickle
 import signal
 import traceback
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any, NoReturn
 
 import pytest
@@ -31,9 +32,19 @@ def serve_after_fork(session: pytest.Session, descriptors: list[int]) -> NoRetur
         # What is set up already belongs to the supervisor, which will tear it down.
         for finalizers, _ in session._setupstate.stack.values():
             finalizers.clear()
+        for fixture in itertools.chain(*session._fixturemanager._arg2fixturedefs.values()):
+            fixture._finalizers.clear()
         Runner(session, Channel(descriptors[0]), descriptors[1:]).serve()
     finally:
         os._exit(0)
+
+
+def _withhold(config: pytest.Config, hooks: Iterable[str], plugins: list[object]) -> None:
+    """From now on, these plugins are not told of these hooks."""
+    for name in (f"pytest_{each}" for each in hooks):
+        caller = config.pluginmanager.subset_hook_caller(name, plugins)
+        for relay in (config.pluginmanager.hook, config.hook):  # in pytest 8, the second keeps copies
+            setattr(relay, name, caller)
 
 
 class Fresh:
@@ -52,8 +63,7 @@ class Fresh:
         manager = session.config.pluginmanager
         self._terminal = manager.get_plugin("terminalreporter")
         others = [self._terminal] if self._terminal else []
-        for name in ("collection", "collectreport", "collection_finish", "deselected"):
-            setattr(manager.hook, f"pytest_{name}", manager.subset_hook_caller(f"pytest_{name}", others))
+        _withhold(session.config, ("collection", "collectreport", "collection_finish", "deselected"), others)
         with _silenced(self._terminal):
             return (yield)
 
@@ -82,8 +92,7 @@ class Runner:
         manager = self._config.pluginmanager
         others = list(manager.get_plugins())
         manager.register(self)
-        for name in (f"pytest_{each}" for each in _REPORTING):
-            setattr(manager.hook, name, manager.subset_hook_caller(name, others))
+        _withhold(self._config, _REPORTING, others)
         if options.value(self._config, "sanitizer"):
             manager.register(sanitizer.Findings())
 

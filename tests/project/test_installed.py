@@ -70,7 +70,8 @@ def source(tmp_path_factory):
 @pytest.fixture(scope="module")
 def python(source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", source, "-w", folder)
+    options = ("--no-deps", "--no-index", "--no-build-isolation")
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", *options, source, "-w", folder], check=True)
     return installed(folder / "environment", next(folder.glob("*.whl")))
 
 
