@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import faulthandler
-import itertools
 import math
 import os
 import pickle
@@ -27,16 +26,26 @@ _PR_SET_PDEATHSIG, _UNBUFFERED = 1, 2
 
 
 def serve_after_fork(session: pytest.Session, descriptors: list[int]) -> NoReturn:
+    channel = Channel(descriptors[0])
     try:
         _die_with_parent()
-        # What is set up already belongs to the supervisor, which will tear it down.
-        for finalizers, _ in session._setupstate.stack.values():
-            finalizers.clear()
-        for fixture in itertools.chain(*session._fixturemanager._arg2fixturedefs.values()):
-            fixture._finalizers.clear()
-        Runner(session, Channel(descriptors[0]), descriptors[1:]).serve()
+        _disown_fixtures(session)
+        Runner(session, channel, descriptors[1:]).serve()
+    except Exception:
+        channel.send("error", traceback.format_exc())
     finally:
         os._exit(0)
+
+
+def _disown_fixtures(session: pytest.Session) -> None:
+    """What is set up already belongs to the supervisor, which will tear it down."""
+    for finalizers, _ in session._setupstate.stack.values():
+        for each in finalizers:
+            # A change of parameter ends a fixture early, through its own list.
+            fixture = getattr(getattr(each, "func", None), "__self__", None)
+            if isinstance(fixture, pytest.FixtureDef):
+                fixture._finalizers.clear()
+        finalizers.clear()
 
 
 def _withhold(config: pytest.Config, hooks: Iterable[str], plugins: list[object]) -> None:
@@ -73,6 +82,8 @@ class Fresh:
             if self._worker_input:
                 session.config.workerinput = self._worker_input  # type: ignore[attr-defined]
             Runner(session, self._channel, self._files).serve()
+        except Exception:
+            self._channel.send("error", traceback.format_exc())
         finally:
             os._exit(0)
 

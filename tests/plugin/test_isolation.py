@@ -170,6 +170,20 @@ def test_fixtures_are_torn_down_once_by_whoever_made_them(project):
     assert log == ["made early", "made late", "made module", "gone module", "gone late", "gone early", ""]
 
 
+def test_a_change_of_parameter_leaves_the_supervisors_fixture_alone(project):
+    project.makeconftest("""
+    import os, pytest
+    @pytest.fixture(scope="session")
+    def sized(request):
+        maker = os.getpid()
+        yield
+        assert maker == os.getpid()
+    """)
+    test = "import pytest\n@pytest.mark.parametrize('sized', [{}], indirect=True)\ndef test(sized, {}): pass"
+    project.makepyfile(test_a=test.format(1, ""), test_b=test.format(2, "device"))
+    project.run_pytest().assert_outcomes(passed=2)
+
+
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_pytest(project, sign):
     project.makepyfile("""
