@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -131,19 +130,21 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _problems(args: argparse.Namespace) -> list[Gemm]:
-    from gpukernel import shapes
+    from gpukernel.shapes import lists, model_gemms
 
     options = {"dtype": args.dtype, "layout": args.layout, "scales": args.scales}
     found = [
         each
         for model in args.layers
-        for each in shapes.model_gemms(model, tp=args.tp, tokens=args.tokens, **options)
+        for each in model_gemms(model, tp=args.tp, tokens=args.tokens, **options)
     ]
     for given in args.shapes:
-        if given.lower().endswith(".csv"):
-            found += shapes.table_gemms(given)
+        if sizes := lists.SIZES.fullmatch(given.strip()):
+            found.append(Gemm(*map(int, sizes.groups()), **options))
+        elif Path(given[:255]).is_file():
+            found += lists.listed_gemms(Path(given), **options)
         else:
-            found += (Gemm(*sizes, **options) for sizes in _sizes_in(given))
+            raise ValueError(f"{given!r} is neither MxNxK nor a file")
     if not found:
         raise ValueError("give some shapes, as in 4096x4096x4096, or --layers")
     index, count = args.shard
@@ -152,26 +153,6 @@ def _problems(args: argparse.Namespace) -> list[Gemm]:
         for each in dict.fromkeys(found)
         if zlib.crc32(f"{each.m} {each.n} {each.k}".encode()) % count == index - 1
     ]
-
-
-def _sizes_in(given: str) -> list[tuple[int, int, int]]:
-    from gpukernel.shapes.text_files import read_text
-
-    is_file = Path(given[:255]).is_file()
-    sizes = []
-    for number, line in enumerate(
-        read_text(Path(given), max_mib=16)[0].splitlines() if is_file else [given], 1
-    ):
-        if text := line.partition("#")[0].strip():
-            match = re.fullmatch(r"(\d+)\s*[xX\u00d7,;\s]\s*(\d+)\s*[xX\u00d7,;\s]\s*(\d+)", text)
-            if not match:
-                raise ValueError(
-                    f"{given}, line {number}: {text!r:.40} is not MxNxK"
-                    if is_file
-                    else f"{given!r} is neither MxNxK nor a file"
-                )
-            sizes.append((int(match[1]), int(match[2]), int(match[3])))
-    return sizes
 
 
 def _configs(args: argparse.Namespace, problem: Gemm, device: Device) -> list[Config]:

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 from gpukernel.shapes import columns
 from gpukernel.shapes.columns import Row, extend_theory_headers, known_column
-from gpukernel.shapes.text_files import Encoding, read_text
+from gpukernel.shapes.text_files import Encoding, is_comment, read_text
 
 MAX_MIB = 1024
 MAX_TITLE_LINES = 100
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _MOST_HEADER_LINES = 50
 # Read after the last line. If it does not come back as a row of its own, a quote was left open.
 _END_MARK = "end of table"
@@ -40,7 +40,7 @@ class Record(NamedTuple):
     @property
     def is_call(self) -> bool:
         """Whether it describes an operator call, as opposed to being a comment or a total."""
-        if next(iter(self.cells.values())).lstrip().startswith("#"):
+        if is_comment(next(iter(self.cells.values()))):
             return False
         if not (shapes := self.cells[columns.INPUT_SHAPES].strip()):
             return False
@@ -82,7 +82,7 @@ class Table:
 
     def _by_header(self, cells: list[str], start: int) -> Row:
         width = len(self.headers)
-        if "".join(cells[width:]).strip() and not cells[0].lstrip().startswith("#"):
+        if "".join(cells[width:]).strip() and not is_comment(cells[0]):
             raise self.error(
                 start,
                 f"{len(cells)} cells under {width} headers; a cell with {self.delimiter!r} needs quotes",
@@ -95,7 +95,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     path = Path(path)
     text, encoding = read_text(path, max_mib=MAX_MIB)
     lines = io.StringIO(text, newline="").readlines()
-    for start, delimiter in itertools.product(range(min(len(lines), MAX_TITLE_LINES + 1)), _DELIMITERS):
+    for start, delimiter in itertools.product(range(min(len(lines), MAX_TITLE_LINES + 1)), DELIMITERS):
         reader = _reader(lines[start : start + _MOST_HEADER_LINES], delimiter)
         try:
             cells = next(reader)
@@ -139,7 +139,7 @@ def _is_header(cells: list[str], delimiter: str, lines_below: list[str]) -> bool
         return True
     # On its own it is a title, unless this is a table of one column.
     titled = any(re.search(r"input\W?shapes", line.replace("_", " "), re.IGNORECASE) for line in lines_below)
-    return not titled and not any(other in cells[0] for other in _DELIMITERS.replace(delimiter, ""))
+    return not titled and not any(other in cells[0] for other in DELIMITERS.replace(delimiter, ""))
 
 
 def _column_names(path: Path, cells: list[str]) -> list[str]:

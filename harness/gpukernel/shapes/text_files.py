@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,11 @@ def read_text(path: Path, *, max_mib: int) -> tuple[str, Encoding]:
 def keyword(typed: str) -> str:
     """A name as it was meant: without full-width letters, quotes, spaces or a final period."""
     return unicodedata.normalize("NFKC", typed).strip().strip("\"'").rstrip(". ")
+
+
+def is_comment(text: str) -> bool:
+    """Whether a line starts with `#`, other than in a spreadsheet's error value such as `#N/A`."""
+    return bool(re.match(r"\s*#(?!N/A\b|[A-Z/0]+[!?])", text))
 
 
 def _detect(data: bytes) -> Encoding:
