@@ -15,9 +15,10 @@ from gpukernel.core.gemm import SCALE_BLOCK, Gemm, cdiv
 Sizes = tuple[int, int, int]
 _USUAL_TILES = ((16, 16, 16), (128, 128, 64))
 _ROW_ALIGNMENT = 16
-_LONG_K = 4096
+_LONG_K, _VECTOR_K = 4096, 263
+_WIDE_N = 1024  # the most threads in a block
 # None of the alphas is 1/2, at which ignoring it and counting K twice look the same.
-_FACTORS = ((2, 0), (1, 1), (-1, 2), (3, -1), (-0.5, 0.5))
+_FACTORS = ((2, 0), (1, 1), (-1, 2), (3, -1), (-0.5, 0.5), (2, 1), (0, 2))
 
 
 @dataclass(frozen=True)
@@ -139,9 +140,13 @@ class _Aims:
         yield self._ragged()
         yield self._case(2 * m, 3 * n, 2 * k)
         yield self._case(3 * m + m // 2, 2 * n + n // 2, k + k // 2)
-        # Schedules that take tiles in groups, or give a block several, go wrong on the last group.
-        yield self._case(9 * m + 1, n + 1, 1)
-        yield self._case(m + 1, 9 * n + 1, 1)
+        # Schedules that take tiles in groups go wrong on the last group, which here has three. A persistent
+        # block takes a second tile only if tiles outnumber the blocks that a card holds.
+        yield self._case((162 if m * n <= 64 * 64 else 82) * m + 1, n + 1, 1)
+        yield self._case(m + 1, (8 * cdiv(_WIDE_N, 8 * n) + 2) * n + 1, 1)
+        # A single row or column often has a code path of its own.
+        yield self._case(1, n + 3, _VECTOR_K)
+        yield self._case(m + 3, 1, _VECTOR_K)
         if self._sample.scales == "block":
             yield self._case(m + 1, 2 * SCALE_BLOCK + 1, 3 * SCALE_BLOCK + 1)
 

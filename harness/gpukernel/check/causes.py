@@ -21,6 +21,13 @@ _MOST_TERMS = 2**22
 _NO_FACTORS = "If the kernel takes no alpha and beta, pass alpha_beta=False to gemm_cases."
 NO_STRIDES = "If the kernel takes no leading dimensions, pass strides=False to gemm_cases."
 
+# For each, the sign of what an element loses.
+_ROUNDINGS: dict[str, tuple[str, Callable[[Numbers], Numbers]]] = {
+    "towards zero": ("the output is truncated", np.sign),
+    "downwards": ("the output is rounded one way", np.ones_like),
+    "upwards": ("the output is rounded one way", lambda values: -np.ones_like(values)),
+}
+
 
 def of_values(seen: Sequence[Evidence]) -> Finding | None:
     if sum(int(each.window.wrong.sum()) for each in seen) < ENOUGH_ELEMENTS:
@@ -69,22 +76,32 @@ def of_place(problem: Gemm, tally: Tally, tile: Sequence[int] | None) -> Finding
     return None
 
 
+def of_least_byte(seen: Evidence) -> Finding | None:
+    """Whether int8 inputs are taken to be symmetric, as many quantisers make them."""
+    clamped = seen.result(seen.product(np.maximum(seen.a, -127), np.maximum(seen.b, -127)))
+    if _explains(clamped, seen):
+        return Finding("values", "-128 is mishandled", "the result is right if it counts as -127")
+    return None
+
+
 def of_rounding(seen: Sequence[Evidence]) -> Finding | None:
     wrong = sum(int(each.window.wrong.sum()) for each in seen)
-    if wrong >= 8 and all(map(_is_truncated, seen)):
-        detail = f"it is rounded to {seen[0].problem.out_dtype} towards zero, not to nearest"
-        return Finding("precision", "the output is truncated", detail)
+    for way, (cause, sign) in _ROUNDINGS.items():
+        if wrong >= 8 and all(_is_rounded(each, sign) for each in seen):
+            detail = f"it is rounded to {seen[0].problem.out_dtype} {way}, not to nearest"
+            return Finding("precision", cause, detail)
     finding = _factor(seen) if wrong >= ENOUGH_ELEMENTS else None
     return finding and finding._replace(check="precision")
 
 
-def _is_truncated(seen: Evidence) -> bool:
+def _is_rounded(seen: Evidence, sign: Callable[[Numbers], Numbers]) -> bool:
     window, out = seen.window, dtypes.resolve(seen.problem.out_dtype)
-    if not out.format or out.bits > 16:
+    # A narrowed alpha or beta pulls every element one way too.
+    if not out.format or out.bits > 16 or seen.problem.alpha * 16 % 1 or seen.problem.beta * 16 % 1:
         return False
     size = np.maximum(np.abs(window.expected), out.format.smallest_normal)
     step = 2 * roundoff(out) * 2.0 ** np.floor(np.log2(size))
-    shortfall = np.abs(window.expected) - np.abs(window.got)
+    shortfall = sign(window.expected) * (window.expected - window.got)
     return bool(np.all((shortfall >= -window.allowed) & (shortfall <= step + window.allowed)))
 
 
@@ -245,6 +262,8 @@ def _depth(seen: Sequence[Evidence]) -> Finding | None:
                 else ", ".join(map(str, steps[:8])) + ", ..." * (steps.size > 8)
             )
             which = f"k = {steps[0] if steps.size == 1 else listed} (of {problem.k})"
+            if weights.max() == -1 and abs(problem.alpha) < 1:
+                return None  # an alpha that is cut to an integer loses all of K too
             if weights.max() <= 0:
                 return Finding(
                     "values",

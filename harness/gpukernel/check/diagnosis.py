@@ -116,6 +116,9 @@ class Diagnosis:
     def _of_precision(self, window: evidence.Window) -> Finding:
         session, stage, recipe = self._session, self._stage, self._recipe
         if recipe.kind == recipes.EXTREME:
+            seen = evidence.gather(stage, recipe, window)
+            if found := causes.of_least_byte(seen):
+                return self._gross(found.detail)._replace(cause=found.cause)
             if np.all(np.abs(window.got - window.expected) <= 2.0**-10 * np.abs(window.expected)):
                 return Finding(
                     "precision", "integer sums lose their last bits", "as if they were held in floats"
@@ -136,8 +139,10 @@ class Diagnosis:
         trials = (
             stage.trial(session.run, usual.seeded(seed), self._failure.round.conditions) for seed in range(8)
         )
-        if usual != recipe and window.wrong.sum() >= 8 and not any(each.symptom for each in trials):
-            detail = "it is right on inputs near 1: look for lost subnormals, or a type of too small a range"
+        if usual != recipe and not any(each.symptom for each in trials):
+            if window.wrong.sum() < 8:  # then those trials may have passed by chance
+                return Finding("precision", advice=advice)
+            detail = "it is right on inputs near 1: look at zeros and subnormals, and for too small a range"
             return Finding("precision", "very small or large inputs are mishandled", detail, advice)
         if enough:
             return Finding(

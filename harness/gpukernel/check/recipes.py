@@ -20,7 +20,7 @@ _DEVIATIONS = 8
 _MOST_EXACT = 2048
 # The least and the most that A's and B's scales multiply a product by, where they are powers of two.
 _SCALE_RANGES = {None: (1, 1), "tensor": (2, 2), "row": (1, 4), "block": (1, 4)}
-# The powers of two over which rows of A are spread: all of an 8-bit type, and well past fp16 for wider ones.
+# The powers of two over which inputs are spread: all of an 8-bit type, and well past fp16 for wider ones.
 _SPREADS = {"fp16": (-6, 5), "fp8": (-7, 7), "fp8_fnuz": (-7, 5), "bf8": (-12, 12), "bf8_fnuz": (-12, 12)}
 _WIDE_SPREAD = (-20, 20)
 

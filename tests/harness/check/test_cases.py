@@ -1,6 +1,6 @@
 import pytest
 
-from gpukernel import gemm_cases
+from gpukernel import cdiv, gemm_cases
 
 
 def cases(**limits):
@@ -20,6 +20,11 @@ def test_k_covers_each_tile_count_and_both_sides_of_the_first_three():
     depths = {each.k for each in cases(stages=5)}
     assert depths >= {15, 17, 31, 33, 47, 49, *range(16, 7 * 16 + 1, 16)}
     assert max(depths) > 4096
+
+
+@pytest.mark.parametrize(("side", "blocks"), [(64, 2 * 148), (128, 148)])
+def test_tiles_outnumber_the_blocks_of_a_persistent_kernel(side, blocks):
+    assert any(cdiv(each.m, side) * cdiv(each.n, side) > blocks for each in cases(tile=(side, side, 32)))
 
 
 @pytest.mark.parametrize(

@@ -210,7 +210,8 @@ def test_a_case_shrinks_only_within_its_limits(device):
         tried.append(p)
         c.copy_from(exact_result(p, a, b, c) + (p.k > 40 and p.n > 4))
 
-    case = gemm_cases(dtype="fp32", layout="rcr", tile=(16, 16, 16), multiple_of=(8, 4, 4), min_k=24)[-1]
+    cases = gemm_cases(dtype="fp32", layout="rcr", tile=(16, 16, 16), multiple_of=(8, 4, 4), min_k=24)
+    case = max(cases, key=lambda each: each.k)
     smallest = failure(device, run, case).smallest
     assert (smallest.m, smallest.n, smallest.k) == (8, 8, 44)
     assert all(p.m % 8 == p.n % 4 == p.k % 4 == 0 and p.k >= 24 for p in tried)

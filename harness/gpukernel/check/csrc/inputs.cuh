@@ -18,7 +18,7 @@ struct Recipe {
   Kind kind;
   Index amplitude, addend_amplitude;  // of whole numbers: in A and B, and in C and the bias
   Index period, stagger;              // a row of A has one non-zero in each period, staggered by its pattern
-  Index lowest, highest;              // the exponents over which A's patterns are spread
+  Index lowest, highest;              // the exponents over which one operand's patterns are spread
   Index nonfinite;
   double idle;                        // the size of C's elements where beta is zero
   double per_norm, per_sum, per_term; // the error allowed
@@ -55,9 +55,12 @@ struct Problem {
       return operand == B && in.specials == IEEE && out.specials == IEEE ? infinite() : not_a_number();
     if (operand == A && recipe.period > 1 && depth % recipe.period != first_term(pattern)) return 0;
     const unsigned bits = random(operand, depth, pattern);
-    if (recipe.kind == EXTREME) return operand == A ? -128 + int(bits % 32) : 127 - int(bits % 32);
+    const bool is_strained = operand == (n > m ? B : A);  // one at a time, so that products stay in range
+    if (recipe.kind == EXTREME) return is_strained ? -128 + int(bits % 32) : 127 - int(bits % 32);
     if (recipe.kind == WHOLE || in.specials == INTEGER) return whole(bits, recipe.amplitude);
-    const Index exponent = operand == A ? recipe.lowest + (pattern * 7 + recipe.seed) % (recipe.highest - recipe.lowest + 1) : 0;
+    if (recipe.lowest == recipe.highest || !is_strained) return rounded(real(bits), in);
+    if (depth > 0 && mixed(bits + 3) % 16 == 0) return 0;
+    const Index exponent = recipe.lowest + (pattern * 7 + recipe.seed) % (recipe.highest - recipe.lowest + 1);
     return rounded(real(bits) * power_of_two(exponent), in);
   }
 
@@ -90,7 +93,7 @@ struct Problem {
     const unsigned row = batch * m + i, column = batch * n + j;
     switch (operand) {
       case A: return sign(SIGN_A, row) * a[row % A_PATTERNS * k + j] + 0.0;
-      case B: return sign(SIGN_B, column) * b[column % B_PATTERNS * k + i];
+      case B: return sign(SIGN_B, column) * b[column % B_PATTERNS * k + i] + 0.0;
       case C: return first_c(row, j);
       case BIAS: return bias(j);
       case SCALE_A: return scales == BLOCK ? scale(SCALE_A, row % A_PATTERNS, j) : scale(SCALE_A, row);
