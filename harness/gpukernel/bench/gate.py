@@ -13,7 +13,7 @@ DEFAULT_THRESHOLD = 0.03
 # Sampling cannot see these, as they hold for a whole measurement.
 _CALIBRATION_ERROR = 1e-7  # seconds
 _PLACEMENT_ERROR = 5e-7  # seconds by which two processes differ, as their operands lie elsewhere
-_CLOCK_ERROR = 0.005
+_CLOCK_ERROR = 0.02  # beside a busy H200's steady kernel, readings of the clock differ by up to 1.7%
 
 
 @dataclass(frozen=True)

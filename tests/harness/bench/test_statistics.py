@@ -9,7 +9,7 @@ from gpukernel.bench.gate import compare
 from gpukernel.bench.statistics import median_interval
 
 
-def recorded_verdicts(kind):
+def recorded_verdicts(kind, least_ns=0):
     """Pairs of measurements from `benchmarks/timer.py --record`, each drawn again 50 times."""
     pairs, random = (
         json.loads(Path(__file__).with_name("recorded.json").read_text())[kind],
@@ -19,18 +19,20 @@ def recorded_verdicts(kind):
     def drawn(side):
         return Timing.of(random.choice(side["ns"], len(side["ns"])) / 1e9, clock=side["clock"])
 
+    pairs = [pair for pair in pairs if min(pair[0]["ns"]) >= least_ns]
     return [compare(*map(drawn, pair)).verdict for pair in pairs for _ in range(50)]
 
 
 def test_recorded_samples_of_unchanged_kernels_are_not_slower():
     verdicts = recorded_verdicts("unchanged")
     assert verdicts.count("slower") <= len(verdicts) / 200
-    assert verdicts.count("same") > len(verdicts) / 2
+    # Only 60 samples of each are kept, and a short kernel needs hundreds to be called the same.
+    assert set(recorded_verdicts("unchanged", least_ns=100_000)) == {"same"}
 
 
 def test_recorded_samples_with_five_percent_more_work_are_slower():
     verdicts = recorded_verdicts("planted")
-    assert verdicts.count("slower") >= 0.9 * len(verdicts)
+    assert verdicts.count("slower") >= 0.95 * len(verdicts)
     assert "faster" not in verdicts
 
 
