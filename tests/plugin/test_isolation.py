@@ -185,7 +185,7 @@ def test_a_change_of_parameter_leaves_the_supervisors_fixture_alone(project):
 
 
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
-def test_no_process_outlives_pytest(project, sign):
+def test_no_process_outlives_pytest(project, ctrl_c, sign):
     project.makepyfile("""
     import os, pathlib
     from faults import FAULTS, poke

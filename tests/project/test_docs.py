@@ -61,7 +61,7 @@ def test_the_tutorial_finds_each_bug_until_it_is_mended(tmp_path):
         old, new = ("".join(line[1:] for line in change.splitlines(True) if line[0] == sign) for sign in "-+")
         source = source.replace(old, new)
     kernel.write_text(source)
-    assert "27 passed" in run_page(TUTORIAL, tmp_path).stdout
+    assert "29 passed" in run_page(TUTORIAL, tmp_path).stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

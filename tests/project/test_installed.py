@@ -106,7 +106,7 @@ def test_it_installs_from_a_git_url(source, examples, tmp_path):
         run(*git, *words, folder=repository)
     done = pytest_in(examples / "sgemm", installed(tmp_path / "environment", f"git+{repository.as_uri()}"))
     assert done.returncode == 0, done.stdout
-    assert "38 passed" in done.stdout
+    assert "42 passed" in done.stdout
 
 
 @pytest.mark.parametrize(("test", "file", "old", "new", "words"), FAULTS + CARD_FAULTS)

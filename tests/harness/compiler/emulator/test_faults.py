@@ -80,7 +80,7 @@ def test_launch_bounds_hold(cpu):
         cpu.kernel(FAULTS, "faults")(-1, None, grid=1, block=65)
 
 
-def test_ctrl_c_leaves_an_endless_kernel(cpu):
+def test_ctrl_c_leaves_an_endless_kernel(cpu, ctrl_c):
     kernel, x = cpu.kernel(FAULTS, "faults"), cpu.empty(64, "fp32")
     threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
