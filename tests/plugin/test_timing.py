@@ -33,6 +33,14 @@ def saved(machine):
     return machine.path / "saved.json"
 
 
+def test_another_process_on_the_card_is_not_taken_for_throttling(machine, monkeypatch):
+    monkeypatch.setenv("DOUBLE_SHARED", "1")
+    machine.makepyfile(
+        test_timed=f"{TIMED}\ndef test_clock(gpu_benchmark, work):\n    assert not gpu_benchmark(work(10)).throttled"
+    )
+    machine.run_pytest("-k", "test_clock").assert_outcomes(passed=1)
+
+
 def test_a_saved_run_says_where_it_was_measured(saved):
     steady = results.load(saved).tests[1]
     assert (steady.device.name, steady.device.driver) == ("Double 0", "CUDA 13.0")

@@ -25,9 +25,11 @@ _BATCH_ON_HOST = 0.002  # seconds of queueing; more could fill the driver's queu
 _BATCH_ON_DEVICE = 0.004
 # At its power limit a card turns each pause into a higher clock rate, so long work gets few pauses.
 _SUSTAINED_BATCH = 0.03
+_LONG = 1e-4  # seconds; shorter kernels leave the card below that limit, between the flushes
 _FLUSH_SECONDS = 6e-5  # roughly
 _HOLD_DEADLINE = 0.01
 _STEADY_SAMPLES = 15  # fewer can agree by chance
+_PROBES = 3  # another process's turn on the card may fall into one, and would read as a slow clock
 _REST = 3  # times the work
 _SHORTEST = 1e-7
 
@@ -108,10 +110,10 @@ class _Sampler:
         if self.cold:
             self.instruments.flush(self.stream)
         self.instruments.collect()
-        start = time.perf_counter()
         with self.instruments.held(self.stream, _HOLD_DEADLINE):
+            start = time.perf_counter()
             self._queue(subject)
-        subject.host_seconds = time.perf_counter() - start
+            subject.host_seconds = time.perf_counter() - start
         subject.synchronous = subject.host_seconds > 0.9 * _HOLD_DEADLINE
         subject.device_seconds = self.instruments.collect()[0]
 
@@ -119,7 +121,7 @@ class _Sampler:
         round_seconds = sum(each.device_seconds + _FLUSH_SECONDS * self.cold for each in subjects)
         deadline = _HOLD_DEADLINE + 2 * sum(each.host_seconds for each in subjects)
         # Long work keeps ahead of the host anyway, and a hold would give the card rests that real loops lack.
-        is_long = all(each.device_seconds > 2 * each.host_seconds for each in subjects) and self.cold
+        is_long = self.cold and all(each.device_seconds > max(each.host_seconds, _LONG) for each in subjects)
         unheld = is_long or any(each.synchronous for each in subjects)
         queued: list[_Subject] = []
         start, rounds = time.perf_counter(), 0
@@ -134,11 +136,13 @@ class _Sampler:
                     self._queue(subject)
                     queued.append(subject)
                 rounds += 1
-            self.instruments.probe(self.stream)
-        *spans, probe = self.instruments.collect()
-        for subject, seconds in zip(queued, spans, strict=True):
+            for _ in range(_PROBES):
+                self.instruments.probe(self.stream)
+        spans = self.instruments.collect()
+        clock = self.instruments.clock(min(spans[-_PROBES:]))
+        for subject, seconds in zip(queued, spans[:-_PROBES], strict=True):
             subject.samples.append(max(seconds - self.instruments.overhead, _SHORTEST))
-            subject.clocks.append(self.instruments.clock(probe))
+            subject.clocks.append(clock)
 
     def _order(self, subjects: list[_Subject]) -> list[_Subject]:
         """A kernel that follows itself finds its code cached, so all must do that equally often."""
