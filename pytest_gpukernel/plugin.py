@@ -54,6 +54,11 @@ def pytest_configure(config: pytest.Config) -> None:
     stack = contextlib.ExitStack()
     stack.enter_context(settings.override(**changes))
     config.add_cleanup(stack.close)
+    # The processes that a test starts should find the same kernels.
+    environment = stack.enter_context(pytest.MonkeyPatch.context())
+    for name in ("cache_dir", "archive"):
+        if name in changes:
+            environment.setenv(f"GPUKERNEL_{name.upper()}", str(changes[name]))
 
 
 def pytest_make_parametrize_id(val: object) -> str | None:

@@ -159,6 +159,21 @@ def test_compile_only_builds_for_each_target_and_passes_nothing(project, example
     )
 
 
+def test_a_process_that_a_test_starts_has_the_runs_archive_and_cache(project):
+    project.makepyfile("""
+    import subprocess, sys
+    BUILD = "import faults, gpukernel.device as d; d.open_compile_only('sm_80').kernel(faults.SOURCE, 'poke')"
+    def test_here(device): exec(BUILD)
+    def test_child(): subprocess.run([sys.executable, "-c", BUILD], check=True)
+    """)
+    project.run_pytest("-k", "here", "--gpukernel-write-archive=all.kpack").assert_outcomes(passed=1)
+    options = ("-k", "child", "--gpukernel-cache-dir=own")
+    project.run_pytest(*options, "--gpukernel-archive=all.kpack").assert_outcomes(passed=1)
+    assert not list(project.path.glob("own/binaries/*"))
+    project.run_pytest(*options).assert_outcomes(passed=1)
+    assert len(list(project.path.glob("own/binaries/*"))) == 1
+
+
 def test_each_test_is_in_exactly_one_shard(project):
     project.makepyfile("import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_it(n): pass")
     shards = [
