@@ -6,19 +6,20 @@ from pathlib import Path
 import pytest
 
 from gpukernel import Gemm, check_gemm, jit
-from gpukernel.bench import cublas
 
 HERE = Path(__file__).parent
 PROBLEM = Gemm(48, 80, 64, dtype="fp16", layout="rcc")
 pytestmark = pytest.mark.gpu_arch("sm_*")
 
 
-def test_cublas_and_the_driver(gpu):
-    cublas(gpu)  # skips where cuBLAS is not installed
+def test_cublas_and_the_driver(device):
+    if device.emulated or not pytest.importorskip("cuda.pathfinder").find_nvidia_header_directory("cublas"):
+        pytest.skip("it needs cuBLAS, which the emulator cannot run")
     options = {"include_dirs": [HERE / "include"], "flags": ["-lcublas", "-lcuda"]}
-    hgemm = gpu.function(HERE / "src/vendor.cu", "hgemm_cublas", **options)
-    check_gemm(gpu, lambda p, a, b, c: hgemm(a, b, c, p.m, p.n, p.k), PROBLEM)
-    assert gpu.function(HERE / "src/vendor.cu", "driver_version", **options)() >= 12000
+    hgemm = device.function(HERE / "src/vendor.cu", "hgemm_cublas", **options)
+    driver_version = device.function(HERE / "src/vendor.cu", "driver_version", **options)
+    check_gemm(device, lambda p, a, b, c: hgemm(a, b, c, p.m, p.n, p.k), PROBLEM)
+    assert driver_version() >= 12000
 
 
 @pytest.mark.parametrize("kind", ["so", "cubin", "ptx"])

@@ -7,7 +7,9 @@ import hashlib
 import importlib
 import itertools
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal, cast
 
 from gpukernel.compiler import archive
@@ -45,7 +47,7 @@ def build(request: Request, arch: Arch, *, emulated: bool = False) -> Binary:
         inputs = fingerprint(request)
         name = f"{request.name}@{inputs.entry[:32]}"
         if emulated:
-            _refuse_gpu_code(request)
+            refuse_gpu_code(request.linked)
             binary, origin = _cached_or_compiled(request, inputs, arch, toolchain("emulator"))
         else:
             binary, origin = _archived_or_built(request, inputs, arch, name)
@@ -55,9 +57,9 @@ def build(request: Request, arch: Arch, *, emulated: bool = False) -> Binary:
     return binary
 
 
-def _refuse_gpu_code(request: Request) -> None:
+def refuse_gpu_code(paths: Iterable[Path]) -> None:
     """Such a library's launches would fail unseen with no GPU, and its kernels would get the blame."""
-    for path in request.linked:
+    for path in paths:
         if {".so", ".a", ".o"} & set(path.suffixes) and re.search(rb"\.(nv|hip)_fatbin\0", path.read_bytes()):
             raise Unsupported(f"the emulator needs source, and {path.name} is compiled for a GPU")
 

@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gpukernel.compiler.records import Binary, Parameter, read_source
+from gpukernel.compiler.records import VOID, Binary, Parameter, read_source
 from gpukernel.compiler.symbols import find_symbol, parameter_of
 from gpukernel.core import arch as archs
 from gpukernel.core import elf
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
 
-_VOID = Parameter("void", 0, "void", 1)
 _PTX_ENTRY = re.compile(r"\.entry\s+([\w$]+)\s*(?:\(([^)]*)\))?")
 _PTX_PARAMETER = re.compile(r"(?:\.align\s+(\d+)\s+)?\.([bsuf])(\d+)\b[^\[]*(?:\[(\d+)\])?")
 # The records of a cubin that describe one parameter: the first form, and the one for over 4 KiB of them.
@@ -67,7 +66,7 @@ def _read_ptx(path: Path) -> tuple[Binary, str, _Kernels]:
         name: [_ptx_parameter(each) for each in parameters.split(",") if each.strip()]
         for name, parameters in _PTX_ENTRY.findall(code)
     }
-    return Binary("ptx", text.encode(), "", (), _VOID, assembly=text), target[1], kernels
+    return Binary("ptx", text.encode(), "", (), VOID, assembly=text), target[1], kernels
 
 
 def _ptx_parameter(declaration: str) -> Parameter:
@@ -84,7 +83,7 @@ def _read_code_object(path: Path) -> tuple[Binary, str, _Kernels]:
     kind, target = elf.code_target(image)
     places = _cubin_places(image) if kind == "cubin" else _hsaco_places(image)
     kernels = {symbol: list(_at_places(each)) for symbol, each in places.items()}
-    return Binary(kind, image, "", (), _VOID), target, kernels
+    return Binary(kind, image, "", (), VOID), target, kernels
 
 
 def _at_places(places: list[tuple[int, int]]) -> Iterator[Parameter]:

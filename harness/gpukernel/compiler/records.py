@@ -86,6 +86,9 @@ class Parameter:
     name: str = ""
 
 
+VOID = Parameter("void", 0, "void", 1)
+
+
 @dataclass(frozen=True)
 class Resources:
     """What one kernel needs of the GPU."""

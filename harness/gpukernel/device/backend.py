@@ -87,6 +87,9 @@ HostCall = Callable[[Arguments, int], None]
 class Backend(Protocol):
     info: DeviceInfo
 
+    def activate(self) -> None:
+        """Make this the calling thread's device, which any library may have changed."""
+
     def allocate(self, nbytes: int) -> int:
         """At least one byte, aligned to 256."""
 

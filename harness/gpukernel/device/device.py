@@ -129,8 +129,9 @@ class Device:
         request = Request.of("function", source, name, defines=defines, **options)
         inputs = fingerprint(request)
         if inputs.entry not in self._functions:
-            family = f"{self!r} {inputs.source}"
-            self._functions[inputs.entry] = Function(self, request.name, self._build(request), family)
+            binary = self._build(request)
+            call = self.driver.load_function(binary, f"{self!r} {inputs.source}")
+            self._functions[inputs.entry] = Function(self, request.name, binary, call)
         return self._functions[inputs.entry]
 
     def load_kernel(self, request: Request, *, internal: bool = False) -> Kernel:

@@ -6,6 +6,8 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from gpukernel.compiler.programs import scratch_folder
 from gpukernel.compiler.records import Binary
@@ -14,6 +16,19 @@ from gpukernel.device.backend import Arguments, HostCall
 
 _libc = ctypes.CDLL(None)
 _first_of_family: dict[str, ctypes.CDLL] = {}
+_HINTS = {
+    "undefined symbol": "list every source, as in device.function([a, b], name), or add flags=['-lname']",
+    "cannot open": "add that library's folder to LD_LIBRARY_PATH",
+}
+_OTHER_HINT = "it must be built for this machine, and TMPDIR be a folder where programs may run"
+_UNSIGNED: dict[int, Any] = {1: ctypes.c_uint8, 2: ctypes.c_uint16, 4: ctypes.c_uint32, 8: ctypes.c_uint64}
+_C_TYPES: dict[tuple[str, int], Any] = {
+    ("signed", 1): ctypes.c_int8,
+    ("signed", 2): ctypes.c_int16,
+    ("signed", 4): ctypes.c_int32,
+    ("float", 4): ctypes.c_float,
+    ("float", 8): ctypes.c_double,
+}
 
 
 class _SymbolInfo(ctypes.Structure):
@@ -33,14 +48,50 @@ def load_library(image: bytes, *, shared_symbols: bool = False) -> ctypes.CDLL:
         # The loader knows libraries by path, and the folder's random name keeps this one apart.
         path = scratch / "kernel.so"
         path.write_bytes(image)
+        return _open(path, ctypes.RTLD_GLOBAL if shared_symbols else ctypes.RTLD_LOCAL, "the compiled code")
+
+
+def _open(path: Path, mode: int, label: str) -> ctypes.CDLL:
+    """What was built on another machine looks for cuBLAS and its like where that one kept them."""
+    tried = set()
+    while True:
         try:
-            return ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL if shared_symbols else ctypes.RTLD_LOCAL)
+            return ctypes.CDLL(str(path), mode)
         except OSError as error:
             reason = str(error).removeprefix(f"{path}: ")
-    hint = "set TMPDIR to a folder where programs may run"
-    if "undefined symbol" in reason or "cannot open" in reason:
-        hint = "list every source, as in device.function([a, b], name), or add a library: flags=['-lname']"
-    raise CompileError(f"the compiled code could not be loaded ({reason}); {hint}")
+        from gpukernel.compiler.nvidia.install import library_dirs
+
+        missing, is_missing, _ = reason.partition(": cannot open shared object file")
+        found = [each for folder in library_dirs() if is_missing and (each := folder / missing).is_file()]
+        if not found or missing in tried:
+            hint = next((hint for words, hint in _HINTS.items() if words in reason), _OTHER_HINT)
+            raise CompileError(f"{label} could not be loaded ({reason}); {hint}")
+        tried.add(missing)
+        _open(found[0], ctypes.RTLD_LOCAL, str(found[0]))
+
+
+def library_call(library: Path, binary: Binary) -> HostCall:
+    """What calls the symbol that `binary` describes in a user's library, with numbers and pointers."""
+    function = _open(library.absolute(), ctypes.RTLD_LOCAL, str(library))[binary.symbol]
+    function.restype = None
+    types = [_C_TYPES.get((each.kind, each.size)) or _UNSIGNED[each.size] for each in binary.parameters]
+    function.argtypes, addresses = types, ctypes.c_size_t * len(types)
+
+    def call(arguments: Arguments, result: int) -> None:
+        places = zip(types, addresses.from_address(arguments.pointers), strict=True)
+        _in_order(function, *(kind.from_address(address) for kind, address in places))
+
+    return call
+
+
+def _in_order(function: Callable[..., object], *args: object) -> None:
+    """Keep Python's output and the function's in order."""
+    __tracebackhide__ = True
+    sys.stdout.flush()
+    try:
+        function(*args)
+    finally:
+        _libc.fflush(None)
 
 
 def host_call(
@@ -69,11 +120,7 @@ def host_call(
     invoke = functools.partial(through, trampoline) if through else trampoline
 
     def call(arguments: Arguments, result: int) -> None:
-        sys.stdout.flush()  # so that Python's output and the function's stay in order
-        try:
-            invoke(target, arguments.pointers, result)
-        finally:
-            _libc.fflush(None)
+        _in_order(invoke, target, arguments.pointers, result)
         if error := last_error():
             if check:
                 check(error.decode())

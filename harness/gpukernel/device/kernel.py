@@ -11,7 +11,7 @@ from gpukernel.compiler.records import Binary, Parameter, Resources
 from gpukernel.core import journal
 from gpukernel.core.errors import Unsupported
 from gpukernel.device.arguments import Frame, Signature
-from gpukernel.device.backend import Launch
+from gpukernel.device.backend import HostCall, Launch
 from gpukernel.device.foreign import stream_handle
 from gpukernel.device.geometry import checked_launch
 
@@ -117,15 +117,16 @@ class Kernel(_Entry):
 class Function(_Entry):
     """A host function that launches kernels itself."""
 
-    def __init__(self, device: Device, name: str, binary: Binary, family: str) -> None:
+    def __init__(self, device: Device, name: str, binary: Binary, call: HostCall) -> None:
         super().__init__(device, name, binary)
-        self._call = device.driver.load_function(binary, family)
+        self._call = call
 
     def __call__(self, *args: object) -> Any:
         """Call it, and return its result if that is a number or a pointer."""
         __tracebackhide__ = True
         frame, result = self._packed(args), ctypes.create_string_buffer(16)
         self._announce()
+        self.device.driver.activate()
         self._call(frame.arguments, ctypes.addressof(result))
         return _decoded(self._binary.result, result.raw)
 

@@ -1,17 +1,19 @@
-"""Host functions of a prebuilt shared library, called through a declaration that we write for them."""
+"""Host functions of a prebuilt shared library, which are called with no compiler."""
 
 from __future__ import annotations
 
 import ctypes
 import numbers
-import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gpukernel.compiler.building import refuse_gpu_code
+from gpukernel.compiler.records import VOID, Binary, Parameter
 from gpukernel.compiler.symbols import find_symbol, parameter_of
 from gpukernel.core import elf
 from gpukernel.core.errors import CompileError, LaunchError
+from gpukernel.device.backend import Arguments
+from gpukernel.device.host_library import library_call
 from gpukernel.device.kernel import Function
 
 if TYPE_CHECKING:
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
 
 _DECLARE_IT = "declare it, as in device.function([header, library], name)"
 _FLOAT_TYPES = {"float32": "float", "c_float": "float", "float64": "double", "c_double": "double"}
-# Kept as they are, so that launches can check an array's dtype and take a stream.
-_POINTEES = re.compile(r"(float|double|__half|__nv_bfloat16|CUstream_st|ihipStream_t)( const)?\*")
 
 
 class LibraryFunction(Function):
@@ -32,6 +32,8 @@ class LibraryFunction(Function):
             exported = elf.exported_functions(library.read_bytes(), ".dynsym")
         except ValueError as error:
             raise CompileError(f"{library} cannot be read as a shared library: {error}") from None
+        if device.emulated:
+            refuse_gpu_code([library])
         self._symbol = find_symbol(name, exported, str(library))
         self._declared: dict[tuple[str, ...], Function] = {}
         if self._symbol.types is not None:
@@ -46,18 +48,16 @@ class LibraryFunction(Function):
 
     def _taking(self, types: tuple[str, ...]) -> Function:
         if types not in self._declared:
-            name = re.sub(r"\W+", "_", self._symbol.name)
-            source = (self._declaration(name, types), self._library)
-            self._declared[types] = self.device.function(source, f"prebuilt::{name}")
+            parameters = tuple(map(self._parameter, types))
+            binary = Binary("host", b"", self._symbol.mangled, parameters, VOID)
+            call = _no_call if self.device.compile_only else library_call(self._library, binary)
+            self._declared[types] = Function(self.device, self.name, binary, call)
         return self._declared[types]
 
-    def _declaration(self, name: str, types: Sequence[str]) -> str:
-        if unknown := [each for each in types if parameter_of(each) is None]:
-            raise CompileError(f"{self.name} in {self._library} takes a {unknown[0]}; {_DECLARE_IT}")
-        spelled = [each if _POINTEES.fullmatch(each) or "*" not in each else "void*" for each in types]
-        structs = "struct __half; struct __nv_bfloat16; struct CUstream_st; struct ihipStream_t;"
-        function = f'void {name}({", ".join(spelled)}) asm("{self._symbol.mangled}");'
-        return f"{structs}\nnamespace prebuilt {{ {function} }}"
+    def _parameter(self, type_name: str) -> Parameter:
+        if (parameter := parameter_of(type_name)) is None:
+            raise CompileError(f"{self.name} in {self._library} takes a {type_name}; {_DECLARE_IT}")
+        return parameter
 
     def _type_of(self, position: int, value: object) -> str:
         if float_type := _FLOAT_TYPES.get(type(value).__name__):
@@ -73,3 +73,7 @@ class LibraryFunction(Function):
         ):
             return "long long"
         return "void*" if value is None or hasattr(value, "shape") else "CUstream_st*"
+
+
+def _no_call(arguments: Arguments, result: int) -> None:
+    """The library is not even loaded, as it may need the driver."""

@@ -7,6 +7,7 @@ import pytest
 
 from gpukernel import CompileError, DeviceError, LaunchError, Unsupported, open_device
 from gpukernel.compiler.nvidia import install
+from gpukernel.core import journal
 from gpukernel.device import open_compile_only
 
 LAUNCHERS = """
@@ -101,17 +102,21 @@ def test_the_emulator_skips_code_built_for_a_gpu(prebuilt):
         open_device("cpu").function(prebuilt / "libops.so", "ops::add_on")
 
 
+def host_library(path, source, *options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = [install.host_compiler(), "-shared", "-fPIC", "-xc++", "-", "-o", path, *options]
+    subprocess.run(command, input=source, text=True, check=True)
+    return path
+
+
 def test_a_librarys_symbols_give_its_parameters(tmp_path):
-    (tmp_path / "host.cpp").write_text("""
+    source = """
     struct Options { int a; };
     namespace ops { void put(unsigned long n, float value, float* x) { x[n] = value; } }
     void by_value(Options) {}
     extern "C" void put_c(int n, double value, float* x) { x[-n] = value; }
-    """)
-    library = tmp_path / "libhost.so"
-    subprocess.run(
-        [install.host_compiler(), "-shared", "-fPIC", "host.cpp", "-o", library], cwd=tmp_path, check=True
-    )
+    """
+    library = host_library(tmp_path / "libhost.so", source)
     cpu = open_device("cpu")
     x = zeros(cpu)
     cpu.function(library, "ops::put")(0, 1.5, x)
@@ -122,6 +127,31 @@ def test_a_librarys_symbols_give_its_parameters(tmp_path):
         cpu.function(library, "put_c")(0, 2.5, x)
     with pytest.raises(CompileError, match="takes a Options; declare it"):
         cpu.function(library, "by_value")
+
+
+def test_a_library_is_called_with_no_compiler_and_told_from_its_namesake(tmp_path):
+    cpu, entries = open_device("cpu"), []
+    x = zeros(cpu)
+    source = "void put(char a, short b, int c, bool d, double e, float* x) { x[AT] = a + b + c + d + e; }"
+    with journal.listening(entries.append):
+        for at in (0, 1):
+            library = host_library(tmp_path / f"build{at}/libput.so", source, f"-DAT={at}")
+            cpu.function(library, "put")(-1, -20, -300, True, at + 0.5, x)
+    assert x.numpy()[:2].tolist() == [-319.5, -318.5]
+    assert not any(isinstance(each, journal.Built) for each in entries)
+
+
+def test_a_library_built_elsewhere_finds_cudas_libraries_here(tmp_path, monkeypatch):
+    there, cpu = tmp_path / "there/lib", open_device("cpu")
+    host_library(there / "libcusum.so.1", "float sum() { return 7; }", "-Wl,-soname,libcusum.so.1")
+    links = f"-L{there}", "-l:libcusum.so.1", f"-Wl,-rpath,{there}"
+    library = host_library(tmp_path / "libuse.so", "float sum(); void use(float* x) { *x = sum(); }", *links)
+    there.parent.rename(tmp_path / "here")
+    with pytest.raises(CompileError, match=r"libcusum\.so\.1: cannot open.*LD_LIBRARY_PATH"):
+        cpu.function(library, "use")
+    monkeypatch.setenv("CUDA_PATH", str(tmp_path / "here"))
+    cpu.function(library, "use")(x := zeros(cpu))
+    assert x.numpy()[0] == 7
 
 
 @pytest.mark.gpu_arch("sm_90")

@@ -41,6 +41,9 @@ class CompileOnlyBackend:
         self._handles = itertools.count(2**16)
         self._next_address = 2**44
 
+    def activate(self) -> None:
+        """There is only one."""
+
     def allocate(self, nbytes: int) -> int:
         return self.allocate_guarded(nbytes)[0]
 

@@ -121,6 +121,9 @@ class CpuBackend:
         _call("capacity", *map(ctypes.byref, words))
         return [word.value for word in words]
 
+    def activate(self) -> None:
+        """There is only one."""
+
     def allocate(self, nbytes: int) -> int:
         return _result("allocate", ctypes.byref(ctypes.c_size_t(nbytes)), 0)
 

@@ -57,25 +57,24 @@ class CudaBackend:
         self._context = in_background(lambda: call(cu.cuDevicePrimaryCtxRetain, card))
         self._guarded: dict[int, int] = {}
 
-    def _activate(self) -> None:
-        """The current context is the thread's, and any library may have changed it."""
+    def activate(self) -> None:
         call(self._cu.cuCtxSetCurrent, self._context())
 
     def _call(self, function: Any, *args: object) -> Any:
-        self._activate()
+        self.activate()
         return call(function, *args)
 
     def allocate(self, nbytes: int) -> int:
         return int(self._call(self._cu.cuMemAlloc, nbytes))
 
     def allocate_guarded(self, nbytes: int) -> tuple[int, int]:
-        self._activate()
+        self.activate()
         address, size = cuda_pages.map_guarded(self.info.index, nbytes)
         self._guarded[address] = size
         return address, size
 
     def free(self, address: int) -> None:
-        self._activate()
+        self.activate()
         if address in self._guarded:
             cuda_pages.unmap_guarded(address, self._guarded.pop(address))
         else:
@@ -123,15 +122,9 @@ class CudaBackend:
         return LoadedKernel(CudaFunction(function, dynamic_shared), max_threads, static_shared)
 
     def load_function(self, binary: Binary, family: str) -> HostCall:
-        self._activate()
+        self.activate()
         # A fault is told from a refused launch by whether the context still answers.
-        function = host_call(binary, family, check=lambda _: self.synchronize())
-
-        def call_in_context(arguments: Arguments, result: int) -> None:
-            self._activate()
-            function(arguments, result)
-
-        return call_in_context
+        return host_call(binary, family, check=lambda _: self.synchronize())
 
     def launch(self, kernel: LoadedKernel, launch: Launch, arguments: Arguments) -> None:
         cu, function = self._cu, self._allowing(kernel, launch.shared)

@@ -47,9 +47,11 @@ class HipBackend:
         paging = self._hip.hipDeviceAttribute_t.hipDeviceAttributeVirtualMemoryManagementSupported
         self._has_pages = bool(self._call(self._hip.hipDeviceGetAttribute, paging, info.index))
 
-    def _call(self, function: Any, *args: object) -> Any:
-        """The current device is the thread's, and any library may have changed it."""
+    def activate(self) -> None:
         call(self._hip.hipSetDevice, self.info.index)
+
+    def _call(self, function: Any, *args: object) -> Any:
+        self.activate()
         return call(function, *args)
 
     def allocate(self, nbytes: int) -> int:
@@ -130,13 +132,7 @@ class HipBackend:
             raise DeviceError(
                 "a host function needs hipcc, which was not found: install ROCm's, and set ROCM_PATH"
             )
-        function = host_call(binary, family, check=lambda _: self.synchronize())
-
-        def call_on_device(arguments: Arguments, result: int) -> None:
-            call(self._hip.hipSetDevice, self.info.index)
-            function(arguments, result)
-
-        return call_on_device
+        return host_call(binary, family, check=lambda _: self.synchronize())
 
     def launch(self, kernel: LoadedKernel, launch: Launch, arguments: Arguments) -> None:
         if any(blocks * threads >= 2**32 for blocks, threads in zip(launch.grid, launch.block, strict=True)):

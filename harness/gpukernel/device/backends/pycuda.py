@@ -60,7 +60,7 @@ class PycudaBackend(CudaBackend):
         return bool(self._cu.cuCtxSynchronize()[0])
 
     def _run(self, function: Callable[..., Any], *args: object) -> Any:
-        self._activate()
+        self.activate()
         is_visitor = self._py.Context.get_current() is None
         if is_visitor:
             self._own_context.push()
