@@ -55,6 +55,5 @@ class Archiver:
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._written is not None:
-            terminalreporter.line(
-                f"{self._written} kernels written to {options.value(self._config, 'write-archive')}"
-            )
+            path = options.value(self._config, "write-archive")
+            terminalreporter.line(f"kernels written to {path}: {self._written}")
