@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from gpukernel import Unsupported
+from gpukernel.compiler.building import toolchain
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -14,6 +15,12 @@ def ctrl_c():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture(scope="session")
+def amd_compiler():
+    if not any(tool.found for tool in toolchain("amd").tools()):
+        pytest.skip("no compiler for AMD is installed")
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,9 @@ def check_compiled(config):
 
 
 @pytest.mark.parametrize("arch", TARGETS)
-def test_a_sample_compiles_to_matrix_instructions(arch):
+def test_a_sample_compiles_to_matrix_instructions(arch, request):
+    if arch.startswith("gfx"):
+        request.getfixturevalue("amd_compiler")
     for config in sample(arch, 2):
         check_compiled(config)
 

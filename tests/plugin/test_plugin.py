@@ -121,7 +121,7 @@ def test_capture(project, capture):
     project.run_pytest(f"--capture={capture}").assert_outcomes(passed=2)
 
 
-def test_compile_only_builds_for_each_target_and_passes_nothing(project, example):
+def test_compile_only_builds_for_each_target_and_passes_nothing(project, example, amd_compiler):
     project.makepyfile(
         test_resources="""
     from pathlib import Path
