@@ -24,7 +24,8 @@ DEFAULT_BUDGET = 0.04  # seconds for each call
 _BATCH_ON_HOST = 0.002  # seconds of queueing; more could fill the driver's queue behind the hold
 _BATCH_ON_DEVICE = 0.004
 # At its power limit a card turns each pause into a higher clock rate, so long work gets few pauses.
-_SUSTAINED_BATCH = 0.03
+_SUSTAINED_BATCH = 0.035
+_WARM_UP = 0.02  # a card lowers its clock rate only some time after the load begins
 _LONG = 1e-4  # seconds; shorter kernels leave the card below that limit, between the flushes
 _FLUSH_SECONDS = 6e-5  # roughly
 _HOLD_DEADLINE = 0.01
@@ -68,6 +69,8 @@ def time_calls(
         sampler.warm_up(subject)
     if rested:
         sampler.instruments.rest()
+    else:
+        sampler.load(subjects, min(_WARM_UP, budget * len(subjects) / 2))
     spent, active = 0.0, subjects
     while active:
         start = time.perf_counter()
@@ -77,7 +80,7 @@ def time_calls(
             time.sleep(_REST * lasted)
         if all(_steady(each, precision, min_samples) for each in active):
             break
-        late = spent > budget * len(subjects)
+        late = spent + lasted / 2 > budget * len(subjects)
         active = [
             each
             for each in active
@@ -117,11 +120,17 @@ class _Sampler:
         subject.synchronous = subject.host_seconds > 0.9 * _HOLD_DEADLINE
         subject.device_seconds = self.instruments.collect()[0]
 
+    def load(self, subjects: list[_Subject], seconds: float) -> None:
+        """Bring the card towards the clock rate that it keeps under long work."""
+        if self._is_long(subjects):
+            for _ in range(int(seconds / sum(each.device_seconds for each in subjects))):
+                for subject in subjects:
+                    subject.call()
+
     def batch(self, subjects: list[_Subject], long_batch: float) -> None:
         round_seconds = sum(each.device_seconds + _FLUSH_SECONDS * self.cold for each in subjects)
         deadline = _HOLD_DEADLINE + 2 * sum(each.host_seconds for each in subjects)
-        # Long work keeps ahead of the host anyway, and a hold would give the card rests that real loops lack.
-        is_long = self.cold and all(each.device_seconds > max(each.host_seconds, _LONG) for each in subjects)
+        is_long = self._is_long(subjects)
         unheld = is_long or any(each.synchronous for each in subjects)
         queued: list[_Subject] = []
         start, rounds = time.perf_counter(), 0
@@ -143,6 +152,10 @@ class _Sampler:
         for subject, seconds in zip(queued, spans[:-_PROBES], strict=True):
             subject.samples.append(max(seconds - self.instruments.overhead, _SHORTEST))
             subject.clocks.append(clock)
+
+    def _is_long(self, subjects: list[_Subject]) -> bool:
+        """Such work keeps ahead of the host, and a hold would give the card rests that real loops lack."""
+        return self.cold and all(each.device_seconds > max(each.host_seconds, _LONG) for each in subjects)
 
     def _order(self, subjects: list[_Subject]) -> list[_Subject]:
         """A kernel that follows itself finds its code cached, so all must do that equally often."""
