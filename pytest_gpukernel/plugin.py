@@ -26,10 +26,13 @@ _PARTS = (
     "summary",
     "results",
 )
+_PACKAGES = ("gpukernel", "gpukernel_kernels", "gpukernel_models", "pytest_gpukernel")
 _CONFLICTS = (("required", "compile-only"), ("sanitizer", "compile-only"))
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest would rewrite our modules' asserts, in every run where it cannot store the result.
+    getattr(pluginmanager.rewrite_hook, "_must_rewrite", set()).difference_update(_PACKAGES)
     options.add_to(parser)
     for name in _PARTS:
         pluginmanager.register(importlib.import_module(f"pytest_gpukernel.{name}"))
