@@ -145,7 +145,7 @@ def _spawn(config: pytest.Config, descriptors: list[int], folder: Path | None) -
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     # Unlike -m, this leaves sys.path as it is here.
-    start = "import sys; del sys.path[0]; import pytest; pytest.console_main()"
+    start = "import sys; del sys.path[0]; import pytest; sys.exit(pytest.main())"
     command = [sys.executable, "-c", start, *arguments]
     if tool := options.value(config, "sanitizer"):
         command = sanitizer.around(command, tool, environment)

@@ -61,6 +61,7 @@ def test_a_fault_fails_exactly_its_test(project, fault, workers):
 def test_a_new_pytest_runs_them_where_a_fork_cannot(project, workers):
     result = expect_one_failure(project, "segfault", "-n", workers, start=NO_FORK)
     assert result.stdout.str().count("test session starts") == 1
+    assert "Warning" not in result.stderr.str()
 
 
 @pytest.mark.gpu
