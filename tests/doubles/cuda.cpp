@@ -59,8 +59,13 @@ int cuDeviceGetAttribute(int* value, int attribute, int) {
   return 0;
 }
 
-int cuMemAlloc(void** memory, size_t bytes) { return posix_memalign(memory, 256, bytes) ? 2 : 0; }
-int cuMemFree(void* memory) { return free(memory), 0; }
+// Mapped, as the heap of some Pythons lies below 4 GiB, where no card's memory does. The size goes in front.
+int cuMemAlloc(char** memory, size_t bytes) {
+  void* start = mmap(nullptr, bytes + 256, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) return 2;
+  return *(size_t*)start = bytes + 256, *memory = (char*)start + 256, 0;
+}
+int cuMemFree(char* memory) { return munmap(memory - 256, *(size_t*)(memory - 256)); }
 int cuMemcpyAsync(void* to, const void* from, size_t bytes) { return memmove(to, from, bytes), 0; }
 int cuMemsetD8Async(void* to, unsigned char byte, size_t count) { return memset(to, byte, count), 0; }
 int cuMemsetD32Async(unsigned* to, unsigned word, size_t count) {

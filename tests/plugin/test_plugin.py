@@ -42,7 +42,8 @@ def test_a_compile_error_shows_the_users_line(project, example):
     project.run_pytest("-x").stdout.re_match_lines([r".*sgemm\.cu.11.*zero"])
 
 
-def test_a_project_that_does_not_use_it_pays_nothing(project):
+def test_a_project_that_does_not_use_it_pays_nothing(project, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other plugins may import numpy
     project.makeini("[pytest]\nmarkers = gpu: ours\naddopts = --strict-markers -W error")
     project.makeconftest("import pytest\n@pytest.fixture\ndef device(): return 'cuda:0'")
     project.makepyfile("""
@@ -54,7 +55,7 @@ def test_a_project_that_does_not_use_it_pays_nothing(project):
         heavy = ("numpy", "lightgbm", "cuda", "ml_dtypes", "hip", "matplotlib", "gpukernel.device")
         assert not [name for name in heavy if name in sys.modules]
     """)
-    result = project.run_pytest()
+    result = project.run_pytest("-p", "gpukernel")
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("*= gpukernel =*")
 

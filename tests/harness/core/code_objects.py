@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from gpukernel.compiler.nvidia import install
+
 _PTX = ".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry noop() { ret; }\n"
 _AMD_ASSEMBLY = ".text\ns_endpgm\n.bss\n.zero 65536\n"
 
@@ -29,7 +31,8 @@ def _assemble(command, suffix, source):
 @functools.cache
 def code_object(target, amd_assembly=_AMD_ASSEMBLY):
     if target.startswith("sm_"):
-        return _assemble([_tool("nvidia-cuda-nvcc", "nvidia/cu13/bin/ptxas"), "-arch", target], ".ptx", _PTX)
+        nvcc = install.nvcc() or pytest.skip("nvcc is not installed")
+        return _assemble([nvcc.resolve().with_name("ptxas"), "-arch", target], ".ptx", _PTX)
     processor, *features = target.split(":")
     command = [_tool("ziglang", "ziglang/zig"), "clang", "-cc1as", "-triple", "amdgcn-amd-amdhsa"]
     command += ["-filetype", "obj", "-target-cpu", processor]
