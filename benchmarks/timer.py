@@ -20,6 +20,7 @@ from gpukernel.bench import benchmark, time_calls
 from gpukernel.bench.gate import compare
 
 PARTS = ("triton", "unchanged", "planted", "profiler")
+WARMING, ROUNDS = 3, 11  # at the power limit, each timer differs from itself by some 3% from round to round
 # Its time is in proportion to `rounds`, so that a slowdown of a known size can be planted.
 WORK = """__global__ void work(float* x, int rounds) {
   float value = x[blockIdx.x * blockDim.x + threadIdx.x];
@@ -51,10 +52,8 @@ def beside_triton(device):
             lambda call=call: benchmark(device, call).median,
             lambda call=call: triton.testing.do_bench(call, return_mode="median") / 1e3,
         )
-        rounds = [[each for side in sides for each in walled(side)] for _ in range(8)][
-            3:
-        ]  # once the card is warm
-        ours, our_wall, theirs, their_wall = map(statistics.median, zip(*rounds, strict=True))
+        rounds = [[each for side in sides for each in walled(side)] for _ in range(WARMING + ROUNDS)]
+        ours, our_wall, theirs, their_wall = map(statistics.median, zip(*rounds[WARMING:], strict=True))
         print(
             f"{name:<24}{ours * 1e6:8.1f} us, {ours / theirs:.3f} of do_bench's, "
             f"in {our_wall / their_wall:.2f} of its time"

@@ -25,13 +25,15 @@ _BATCH_ON_HOST = 0.002  # seconds of queueing; more could fill the driver's queu
 _BATCH_ON_DEVICE = 0.004
 # At its power limit a card turns each pause into a higher clock rate, so long work gets few pauses.
 _SUSTAINED_BATCH = 0.035
-_WARM_UP = 0.02  # a card lowers its clock rate only some time after the load begins
+_WARM_UP = 0.018  # an H200 lowers its clock rate 20 to 50 ms after the load begins
 _LONG = 1e-4  # seconds; shorter kernels leave the card below that limit, between the flushes
 _FLUSH_SECONDS = 6e-5  # roughly
 _HOLD_DEADLINE = 0.01
 _STEADY_SAMPLES = 15  # fewer can agree by chance
+_HOST_TRIES = 4
 _PROBES = 3  # another process's turn on the card may fall into one, and would read as a slow clock
 _REST = 3  # times the work
+_GATE_PRECISION, _GATE_PATIENCE = 0.005, 4
 _SHORTEST = 1e-7
 
 
@@ -59,7 +61,8 @@ def time_calls(
     """Time the device's work for each of `calls`, in turns. Nothing is checked.
 
     Each is sampled until its median is known within `precision`, or for `budget` seconds. With `rested`,
-    pauses keep the card from its power limit, which makes times from different runs comparable.
+    pauses keep the card from its power limit, which makes times from different runs comparable, and a
+    time that is not yet known within 0.5% gets up to four times the budget.
     """
     if device.info.mode != "hardware":
         raise Unsupported(f"times are taken only on a real GPU, and {device.name} is {device.info.mode}")
@@ -69,22 +72,25 @@ def time_calls(
         sampler.warm_up(subject)
     if rested:
         sampler.instruments.rest()
-    else:
-        sampler.load(subjects, min(_WARM_UP, budget * len(subjects) / 2))
+    settling = 0.0 if rested else sampler.load(subjects, min(_WARM_UP, budget * len(subjects) / 2))
     spent, active = 0.0, subjects
     while active:
         start = time.perf_counter()
-        sampler.batch(active, _BATCH_ON_DEVICE if rested else min(_SUSTAINED_BATCH, budget * len(active)))
+        longest = _BATCH_ON_DEVICE if rested else min(_SUSTAINED_BATCH, budget * len(active)) - settling
+        sampler.batch(active, longest)
         spent += (lasted := time.perf_counter() - start)
+        settling = 0.0
         if rested:
             time.sleep(_REST * lasted)
         if all(_steady(each, precision, min_samples) for each in active):
             break
-        late = spent + lasted / 2 > budget * len(subjects)
+        is_vague = rested and not all(_steady(each, _GATE_PRECISION, min_samples) for each in active)
+        allowed = budget * (_GATE_PATIENCE if is_vague else 1)
+        late = spent + lasted / 2 > allowed * len(subjects)
         active = [
             each
             for each in active
-            if len(each.samples) < min_samples or not (late or sum(each.samples) > budget)
+            if len(each.samples) < min_samples or not (late or sum(each.samples) > allowed)
         ]
     full_clock = sampler.instruments.full_clock
     return [
@@ -113,19 +119,37 @@ class _Sampler:
         if self.cold:
             self.instruments.flush(self.stream)
         self.instruments.collect()
+        subject.host_seconds = self._queue_once(subject)
+        subject.synchronous = subject.host_seconds > 0.9 * _HOLD_DEADLINE
+        subject.device_seconds = self.instruments.collect()[0]
+        if not subject.synchronous and _LONG < subject.device_seconds <= subject.host_seconds:
+            # A call after a wait takes the host longer than one in a loop does.
+            subject.host_seconds = min(self._queue_once(subject) for _ in range(_HOST_TRIES))
+            self.instruments.collect()
+
+    def _queue_once(self, subject: _Subject) -> float:
+        """Returns the host's time."""
         with self.instruments.held(self.stream, _HOLD_DEADLINE):
             start = time.perf_counter()
             self._queue(subject)
-            subject.host_seconds = time.perf_counter() - start
-        subject.synchronous = subject.host_seconds > 0.9 * _HOLD_DEADLINE
-        subject.device_seconds = self.instruments.collect()[0]
+            return time.perf_counter() - start
 
-    def load(self, subjects: list[_Subject], seconds: float) -> None:
-        """Bring the card towards the clock rate that it keeps under long work."""
-        if self._is_long(subjects):
-            for _ in range(int(seconds / sum(each.device_seconds for each in subjects))):
-                for subject in subjects:
-                    subject.call()
+    def load(self, subjects: list[_Subject], seconds: float) -> float:
+        """Bring the card to the clock rate that it keeps under long work. Returns the time spent settling.
+
+        The calls run back to back for about `seconds`, and then as long again between flushes.
+        """
+        if not self._is_long(subjects):
+            return 0.0
+        work = sum(each.device_seconds for each in subjects)
+        for subject in subjects * int(seconds / work):
+            subject.call()
+        round_seconds = work + _FLUSH_SECONDS * len(subjects)
+        rounds = int(seconds / round_seconds)
+        for subject in subjects * rounds:
+            self.instruments.flush(self.stream)
+            subject.call()
+        return rounds * round_seconds
 
     def batch(self, subjects: list[_Subject], long_batch: float) -> None:
         round_seconds = sum(each.device_seconds + _FLUSH_SECONDS * self.cold for each in subjects)
