@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import faulthandler
+import gc
 import math
 import os
 import pickle
@@ -12,6 +13,7 @@ import signal
 import traceback
 import warnings
 from collections.abc import Generator, Iterable
+from logging import StreamHandler
 from typing import Any, NoReturn
 
 import pytest
@@ -29,6 +31,7 @@ def serve_after_fork(session: pytest.Session, descriptors: list[int]) -> NoRetur
     channel = Channel(descriptors[0])
     try:
         _die_with_parent()
+        gc.freeze()  # or each collection would copy the pages that the two processes share
         _disown_fixtures(session)
         Runner(session, channel, descriptors[1:]).serve()
     except Exception:
@@ -100,6 +103,12 @@ class Runner:
         self._config.stash[records.IS_RUNNER] = True
         self._has_begun = False  # pytest tells a new plugin of every earlier warning
         self._share_output(*files[1:])
+        option, logging = self._config.option, self._config.pluginmanager.get_plugin("logging-plugin")
+        self._prints_as_it_goes = (
+            option.capture != "fd"
+            or getattr(option, "setupshow", False)
+            or isinstance(getattr(logging, "log_cli_handler", None), StreamHandler)
+        )
         manager = self._config.pluginmanager
         others = list(manager.get_plugins())
         manager.register(self)
@@ -141,11 +150,13 @@ class Runner:
         self._channel.send("done", is_spent)
         return is_spent
 
-    def _tell(self, *message: object) -> None:
-        """It waits for the answer, so that the two processes' output stays in order."""
+    def _tell(self, *message: object, wait: bool = True) -> None:
+        """Waiting for the answer keeps the two processes' output in order."""
         with self._trail.waiting():
             self._channel.send(*message)
-            self._channel.receive()
+            if wait:
+                self._channel.send("caught up?")
+                self._channel.receive()
 
     def _last_words(self, *message: object) -> None:
         with contextlib.suppress(ConnectionError):
@@ -163,7 +174,8 @@ class Runner:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
-        self._tell("report", {key: _portable(value) for key, value in data.items()})
+        is_quiet = not report.failed and not self._prints_as_it_goes
+        self._tell("report", data if _portable(data) is data else _portable_parts(data), wait=not is_quiet)
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage, when: str) -> None:
         if when == "runtest" and self._has_begun:
@@ -199,6 +211,10 @@ class Runner:
         self._trail.keep_state(records.of(item))
         with contextlib.suppress(ValueError):  # a bad marker, which fails the test
             self._trail.allow(markers.timeout(item))
+
+
+def _portable_parts(data: dict[str, object]) -> dict[str, object]:
+    return {key: _portable(value) for key, value in data.items()}
 
 
 def _portable(value: object) -> object:

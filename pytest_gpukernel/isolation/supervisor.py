@@ -77,9 +77,10 @@ class Supervisor:
             if kind == "done":
                 runner.is_spent = content[0]
                 return None
-            if kind:
-                self._handle(item, kind, *content)
+            if kind == "caught up?":
                 runner.send("go on")
+            elif kind:
+                self._handle(item, kind, *content)
             elif runner.trail.seconds_left() <= 0:
                 return f"the test overran its timeout of {markers.timeout(item):g} s"
 
