@@ -1,10 +1,13 @@
 """What isolation costs, and what xdist gains: python benchmarks/plugin.py [--workers 8]
 
 Isolation is timed on examples/sgemm with a warm cache. The xdist suite compiles and checks 144 kernels
-from a cold cache, and needs as many free cores as workers.
+from a cold cache, and needs as many free cores as workers. Only the plugins that our installation brings
+are loaded: pytest-benchmark, for one, adds a second to every process, which flatters the first figure and
+spoils the second.
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -13,6 +16,7 @@ import time
 from pathlib import Path
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "sgemm"
+PLUGINS = ["-p", "gpukernel", "-p", "xdist", "-p", "hypothesispytest", "-p", "no:cacheprovider"]
 COMPILE_HEAVY = """
 import pytest
 from gpukernel import Gemm, check_gemm
@@ -31,8 +35,9 @@ def test_kernel(device, layout, dtype, out_dtype, rank):
 
 def seconds(folder, *arguments):
     start = time.perf_counter()
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", ".", *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pytest", "-q", *PLUGINS, ".", *arguments]
+    environment = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
     return time.perf_counter() - start
@@ -58,7 +63,7 @@ def xdist(workers):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--workers", type=int, default=8, help="0 leaves xdist out")
     options = parser.parse_args()
     return not all([isolation(options.rounds), not options.workers or xdist(options.workers)])
