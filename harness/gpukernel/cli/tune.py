@@ -175,7 +175,9 @@ def _summarise(sweep: sweeps.Sweep) -> int:
         print(f"{problem.id}: {problem.flops / (best.seconds or 1) / 1e12:.4g} TFLOP/s with {best.config}")
     broken = [each for each in sweep.measurements if each.status in ("wrong", "crashed", "uncompilable")]
     for each in broken[:_SHOWN]:
-        print(f"{each.status.upper()} {each.problem.id} {each.config}: {each.error.partition(chr(10))[0]}")
+        headline, *details = each.error.split("\n")
+        cause = (line for line in details if line.lstrip().startswith("likely cause:"))
+        print(f"{each.status.upper()} {each.problem.id} {each.config}: {headline}", *cause, sep="\n")
     counts = Counter(each.status for each in sweep.measurements)
     print(", ".join(f"{count} {status}" for status, count in counts.most_common()) or "nothing to measure")
     return int(bool(broken))
