@@ -105,7 +105,7 @@ class Runner:
         self._share_output(*files[1:])
         option, logging = self._config.option, self._config.pluginmanager.get_plugin("logging-plugin")
         self._prints_as_it_goes = (
-            option.capture != "fd"
+            getattr(option, "capture", "no") != "fd"
             or getattr(option, "setupshow", False)
             or isinstance(getattr(logging, "log_cli_handler", None), StreamHandler)
         )

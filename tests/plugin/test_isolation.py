@@ -116,6 +116,19 @@ def test_stop_on_first_last_failed_and_no_capture(project):
     result.stdout.fnmatch_lines(["*test_it?1? output so far", "last words*FAILED"])
 
 
+def test_uncaptured_output_stays_in_order_with_the_verdicts(project):
+    project.makeconftest("import time\ndef pytest_report_teststatus(): time.sleep(0.02)")
+    project.makepyfile("""
+    import pytest
+    @pytest.fixture
+    def talker():
+        yield
+        print(" afterwards")
+    def test_it(device, talker): print("within ", end="")
+    """)
+    project.run_pytest("-s", "-v").stdout.fnmatch_lines(["*test_it within PASSED afterwards"])
+
+
 def test_pdb_stops_in_the_test(project):
     project.makepyfile(
         "def test_it(device):\n    secret = 6 * 7\n    assert not secret\ndef test_next(device): pass"

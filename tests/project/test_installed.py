@@ -24,6 +24,7 @@ FAULTS = [
     ("inference -k scaled", "block_scaled.cu", " * scale_a[row * blocks + block]", "", "scale_a is ignored"),
     ("inference -k grouped", "grouped.cu", "starts[expert + 1];", "starts[expert + 1] - 1;", "never written"),
     ("hip_repo", "gemm.hip", "offset = warpSize / 2", "offset = 16", "a K range is missed"),
+    ("own_conftest", "../sgemm/sgemm.cu", "start < k;", "start + TILE <= k;", "a K range is missed"),
     ("own_kernel -k any_config", "blocked.cu", "start < k;", "start + 1 < k;", "problem=Gemm("),
     ("frameworks -k returns_a", "test_torch.py", "matmul(a, b)", "matmul(a, b) * 1.01", "off by a factor"),
 ]  # fmt: skip
@@ -32,6 +33,9 @@ CARD_FAULTS = [
     ("frameworks -k triton", "triton_gemm.py", "rows * lda", "rows * k", "a leading dimension is ignored"),
     ("frameworks -k cupy", "test_cupy.py", "p.alpha * (a @ b)", "(a @ b)", "alpha is ignored"),
     ("frameworks -k pycuda", "test_pycuda.py", "np.float32(p.beta)", "np.float32(0)", "beta is ignored"),
+    ("plain_cuda -k cublas", "src/vendor.cu", "M, N, K, &one", "M, N, K - 8, &one", "a K range is missed"),
+    ("plain_cuda -k cubin", "src/hgemm.cu", "C[col * M + row]", "C[row * N + col]", "of C are wrong"),
+    ("own_kernel -k pick", "blocked.cu", "step < DEPTH;", "step < DEPTH - 1;", "a K range is missed"),
 ]
 
 
@@ -127,6 +131,8 @@ def test_an_example_passes_until_a_fault_is_planted(python, examples, test, file
     if before.returncode == pytest.ExitCode.NO_TESTS_COLLECTED and name == "frameworks":
         pytest.skip("its library is not installed")
     assert before.returncode == 0, before.stdout
+    if "cublas" in options and " passed" not in before.stdout:
+        pytest.skip("cuBLAS is not installed")
     assert " passed" in before.stdout
 
     text = (examples / name / file).read_text()
