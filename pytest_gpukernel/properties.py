@@ -22,7 +22,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     test, device = getattr(item, "obj", None), item.stash.get(outcomes.DEVICE, None)
     if device is None or not hasattr(test, "hypothesis"):
         return (yield)
-    _allow_time_to_compile(getattr(test, "__func__", test))
+    _fit_to_kernels(getattr(test, "__func__", test))
     handle: Any = test.hypothesis  # type: ignore[union-attr]
     inner, notes, fixtures = handle.inner_test, trail.of(item.config), getattr(item, "funcargs", {})
 
@@ -49,13 +49,16 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     raise cause
 
 
-def _allow_time_to_compile(test: Any) -> None:
-    """A deadline of the test's own stays."""
-    from hypothesis import HealthCheck, settings
+def _fit_to_kernels(test: Any) -> None:
+    """A deadline or phases of the test's own stay."""
+    from hypothesis import HealthCheck, Phase, settings
 
-    own = test._hypothesis_internal_use_settings
-    is_default = own.deadline == settings.get_profile("default").deadline
-    quiet = {*own.suppress_health_check, HealthCheck.too_slow}
+    own, default = test._hypothesis_internal_use_settings, settings.get_profile("default")
+    # That phase fails hundreds more examples, and each of those failures would be diagnosed.
+    phases = [each for each in own.phases if each != Phase.explain or own.phases != default.phases]
     test._hypothesis_internal_use_settings = settings(
-        own, deadline=None if is_default else own.deadline, suppress_health_check=quiet
+        own,
+        deadline=None if own.deadline == default.deadline else own.deadline,
+        phases=phases,
+        suppress_health_check={*own.suppress_health_check, HealthCheck.too_slow},
     )

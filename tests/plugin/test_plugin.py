@@ -175,6 +175,20 @@ def test_a_process_that_a_test_starts_has_the_runs_archive_and_cache(project):
     assert len(list(project.path.glob("own/binaries/*"))) == 1
 
 
+def test_hypothesis_has_no_deadline_and_does_not_explain_unless_told(project):
+    project.makepyfile("""
+    from hypothesis import Phase, given, settings, strategies
+    @given(strategies.none())
+    def test_ours(device, nothing):
+        assert (settings().deadline, set(Phase) - set(settings().phases)) == (None, {Phase.explain})
+    @settings(deadline=9000, phases=[Phase.generate, Phase.explain])
+    @given(strategies.none())
+    def test_own(device, nothing):
+        assert (settings().deadline.seconds, Phase.explain in settings().phases) == (9, True)
+    """)
+    project.run_pytest().assert_outcomes(passed=2)
+
+
 def test_each_test_is_in_exactly_one_shard(project):
     project.makepyfile("import pytest\n@pytest.mark.parametrize('n', range(30))\ndef test_it(n): pass")
     shards = [
