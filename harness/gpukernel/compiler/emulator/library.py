@@ -9,7 +9,7 @@ from gpukernel.compiler import emulator
 from gpukernel.compiler.cache import Cache
 from gpukernel.compiler.emulator import host
 from gpukernel.compiler.programs import run_compiler, scratch_folder
-from gpukernel.compiler.records import Binary, Parameter, Request
+from gpukernel.compiler.records import VOID, Binary, Request
 
 _SOURCES = Path(__file__).with_name("runtime")
 
@@ -21,7 +21,7 @@ def runtime_image() -> bytes:
     with cache.building(key):
         binary = cache.get(key)
         if binary is None:
-            binary = Binary("host", _compiled(), "", (), Parameter("void", 0, "void", 1))
+            binary = Binary("host", _compiled(), "", (), VOID)
             cache.put(key, binary)
     return binary.image
 
