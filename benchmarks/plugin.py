@@ -2,8 +2,7 @@
 
 Isolation is timed on examples/sgemm with a warm cache. The xdist suite compiles and checks 144 kernels
 from a cold cache, and needs as many free cores as workers. Only the plugins that our installation brings
-are loaded: pytest-benchmark, for one, adds a second to every process, which flatters the first figure and
-spoils the second.
+are loaded: others can add seconds to every process, which flatters the first figure and spoils the second.
 """
 
 import argparse
