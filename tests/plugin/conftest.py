@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from gpukernel.core import settings
-from tests import doubles
+from tests import mocks
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 CACHE = settings.current().cache_dir
@@ -34,13 +34,13 @@ def example(project):
 def driver(tmp_path_factory):
     pytest.importorskip("cuda.bindings")
     folder = tmp_path_factory.mktemp("driver")
-    doubles.build("cuda.cpp", folder / "libcuda.so.1")
+    mocks.build("cuda.cpp", folder / "libcuda.so.1")
     return folder
 
 
 @pytest.fixture
 def machine(project, driver, monkeypatch):
-    """The project, on a double of NVIDIA's driver with four cards."""
+    """The project, on a mock of NVIDIA's driver with four cards."""
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver), prepend=os.pathsep)
     monkeypatch.setenv("GPUKERNEL_BACKEND", "auto")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)

@@ -1,4 +1,4 @@
-"""Workers on a machine with several GPUs, against a double of NVIDIA's driver."""
+"""Workers on a machine with several GPUs, against a mock of NVIDIA's driver."""
 
 import pytest
 
@@ -18,7 +18,7 @@ def test_workers_spread_over_the_visible_gpus(machine, monkeypatch, visible, car
     machine.makepyfile(SEATS)
     machine.run_pytest("-n", "3").assert_outcomes(passed=8)
     seats = sorted(path.name for path in machine.path.glob("seat *"))
-    assert seats == [f"seat gw{worker} Double {card}" for worker, card in enumerate(cards)]
+    assert seats == [f"seat gw{worker} Mock {card}" for worker, card in enumerate(cards)]
 
 
 def test_the_worker_count_fits_the_gpus_only_on_request(machine, monkeypatch):

@@ -1,4 +1,4 @@
-"""`gpu_benchmark`, the gate and the report. On the double, a kernel takes the time it is told."""
+"""`gpu_benchmark`, the gate and the report. On the mock, a kernel takes the time it is told."""
 
 import json
 from xml.etree import ElementTree
@@ -42,7 +42,7 @@ def test_another_process_on_the_card_is_not_taken_for_throttling(machine, monkey
 
 def test_a_saved_run_says_where_it_was_measured(saved):
     steady = results.load(saved).tests[1]
-    assert (steady.device.name, steady.device.driver) == ("Double 0", "CUDA 13.0")
+    assert (steady.device.name, steady.device.driver) == ("Mock 0", "CUDA 13.0")
     assert steady.device.compiler.startswith("NVRTC")
     assert steady.benchmarks[0].problem.k == 500
 
@@ -81,7 +81,7 @@ def test_another_card_new_tests_and_vanished_ones(machine, saved, monkeypatch):
     machine.run_pytest("--gpukernel-compare=saved.json").stdout.fnmatch_lines(lines)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
     result = machine.run_pytest("--gpukernel-compare=saved.json")
-    result.stdout.fnmatch_lines(["not compared: saved on Double 0, but this is Double 2*"])
+    result.stdout.fnmatch_lines(["not compared: saved on Mock 0, but this is Mock 2*"])
 
 
 @pytest.mark.parametrize("option", ["save", "compare"])

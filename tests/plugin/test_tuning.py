@@ -12,7 +12,7 @@ import pytest
 from gpukernel.audit import ModelCheckError, check_model, check_model_picks
 from gpukernel.tuning import sweeps
 
-# On the double of the driver, the tile nearest to M is the fastest.
+# On the mock of the driver, the tile nearest to M is the fastest.
 TIMED = """
 import math, os
 from gpukernel.tuning import Family
@@ -59,7 +59,7 @@ def test_tune_train_and_check(machine, monkeypatch):
 
     assert command(machine, "train", "1.jsonl", "2.jsonl", "-o", "model").ret == 0
     manifest = json.loads((machine.path / "model/train_manifest.json").read_text())
-    assert (manifest["card"], manifest["unique_nk_pairs"]) == ("Double 0", 12)
+    assert (manifest["card"], manifest["unique_nk_pairs"]) == ("Mock 0", 12)
     assert manifest["efficiency"]["model"]["mean"] == 1 > 0.7 > manifest["efficiency"]["first_config"]["mean"]
     check_model("model")
     assert check_model_picks("model", "1.jsonl")["min"] == 1

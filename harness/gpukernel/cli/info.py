@@ -13,6 +13,7 @@ from gpukernel.compiler.records import Tool
 from gpukernel.core import settings
 from gpukernel.core.errors import DeviceError, NoDevice
 from gpukernel.device.opening import GPU_BACKENDS, backend_module
+from gpukernel.emulator import source
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
     print(f"pytest-gpukernel {metadata.version('pytest-gpukernel')}, Python {platform.python_version()}")
     gpus, unusable = _gpus()
     _section("Devices", [*gpus, _pycuda(), _emulator()])
-    _section("Compilers", [tool for name in TOOLCHAINS for tool in toolchain(name).tools()])
+    _section("Compilers", [tool for each in (*map(toolchain, TOOLCHAINS), source) for tool in each.tools()])
     current = settings.current()
     print(
         f"\nCache: {current.cache_dir}, {Cache().size() / 2**20:.0f} of {current.cache_bytes >> 20} MiB used"
@@ -60,7 +61,7 @@ def _pycuda() -> Tool:
 
 
 def _emulator() -> Tool:
-    usable = all(tool.found for tool in toolchain("emulator").tools())
+    usable = all(tool.found for tool in source.tools())
     return Tool("cpu", usable, "the emulator" if usable else "the emulator needs a C++ compiler")
 
 

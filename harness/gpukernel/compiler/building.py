@@ -22,7 +22,7 @@ from gpukernel.core import journal, settings
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
 
-TOOLCHAINS = ("nvidia", "amd", "emulator")
+TOOLCHAINS = ("nvidia", "amd")
 Origin = Literal["compiler", "cache", "archive", "failed"]
 
 
@@ -39,16 +39,16 @@ def compiler_of(vendor: str) -> str:
     )
 
 
-def build(request: Request, arch: Arch, *, emulated: bool = False) -> Binary:
-    """The binary for `request` on `arch`, or on the emulator's imitation of it."""
+def build(request: Request, arch: Arch, *, tools: Toolchain | None = None) -> Binary:
+    """The binary for `request` on `arch`, from its vendor's compiler, or else from an emulator's `tools`."""
     origin: Origin = "failed"
     journal.record(journal.Compiling(request.name, arch.name))
     try:
         inputs = fingerprint(request)
         name = f"{request.name}@{inputs.entry[:32]}"
-        if emulated:
+        if tools:
             refuse_gpu_code(request.linked)
-            binary, origin = _cached_or_compiled(request, inputs, arch, toolchain("emulator"))
+            binary, origin = _cached_or_compiled(request, inputs, arch, tools)
         else:
             binary, origin = _archived_or_built(request, inputs, arch, name)
             archive.offer(name, arch.name, binary)

@@ -122,7 +122,7 @@ class Tool(NamedTuple):
 
 
 class Toolchain(Protocol):
-    """Turns requests into binaries. The packages `nvidia`, `amd` and `emulator` are each one."""
+    """Turns requests into binaries. The packages `nvidia`, `amd` and `emulator.source` are each one."""
 
     def identity(self) -> str:
         """Text that changes with the compiler's version or our headers. It is part of every cache key."""

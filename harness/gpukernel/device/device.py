@@ -31,6 +31,7 @@ from gpukernel.device.kernel import Function, Kernel
 from gpukernel.device.memory import Allocation
 from gpukernel.device.streams import Event, Stream
 from gpukernel.device.tensor_map import TensorMap, tensor_layout
+from gpukernel.emulator import source as source_engine
 
 
 class Device:
@@ -235,7 +236,7 @@ class Device:
 
     def _build(self, request: Request) -> Binary:
         try:
-            return build(request, self.info.arch, emulated=self.emulated)
+            return build(request, self.info.arch, tools=source_engine if self.emulated else None)
         except CompileError as error:
             raise error.with_traceback(None) from None  # the compiler's message says it all
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef GPUKERNEL_EMULATED
-#include "nvidia_emulated.cuh"
+#include <sm80_twins.cuh>
 #else
 #include "nvidia_ptx.cuh"
 #endif

@@ -1,4 +1,4 @@
-// NVIDIA's instructions, from sm_80 on. nvidia_emulated.cuh is the twin of this file.
+// NVIDIA's instructions, from sm_80 on. The emulator's sm80_twins.cuh is the twin of this file.
 #pragma once
 
 #include "numbers.cuh"

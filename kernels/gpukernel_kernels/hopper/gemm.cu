@@ -11,7 +11,7 @@
 //   multiply.cuh   the consumers' main loop
 //   finish.cuh     scales, alpha, bias and beta
 //   store.cuh      the three ways from accumulators to C
-//   ptx.cuh, wgmma.cuh   the instructions; emulated.cuh stands in for both on the CPU
+//   ptx.cuh, wgmma.cuh   the instructions; the emulator's sm90_twins.cuh stands in for both
 
 #include "load.cuh"
 #include "multiply.cuh"

@@ -109,7 +109,7 @@ struct Arguments {
 }  // namespace hopper
 
 #ifdef GPUKERNEL_EMULATED
-#include "emulated.cuh"
+#include <sm90_twins.cuh>
 #else
 #include "ptx.cuh"
 #include "wgmma.cuh"

@@ -1,4 +1,4 @@
-"""The hip backend, through the real hip-python, over a double of HIP's library."""
+"""The hip backend, through the real hip-python, over a mock of HIP's library."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import doubles
+from tests import mocks
 
 ROOT = Path(__file__).parents[3]
 
@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[3]
 def rocm(tmp_path_factory):
     pytest.importorskip("ziglang")
     folder = tmp_path_factory.mktemp("rocm")
-    doubles.build("hip.cpp", folder / "lib" / "libamdhip64.so")
+    mocks.build("hip.cpp", folder / "lib" / "libamdhip64.so")
     return folder
 
 
@@ -33,9 +33,9 @@ def python(rocm, *arguments):
 
 
 def test_it_passes_the_protocol_tests(rocm):
-    files = ("tests/harness/device/test_protocol.py", "tests/doubles/hip_cases.py")
+    files = ("tests/harness/device/test_protocol.py", "tests/mocks/hip_cases.py")
     done = python(
-        rocm, "-m", "pytest", "-p", "tests.doubles.hip", "-p", "no:cacheprovider", "-k", "hip", "-q", *files
+        rocm, "-m", "pytest", "-p", "tests.mocks.hip", "-p", "no:cacheprovider", "-k", "hip", "-q", *files
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout.splitlines()[-1]

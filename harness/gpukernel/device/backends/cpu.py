@@ -1,4 +1,4 @@
-"""The CPU emulator. Its runtime is in C++; see `compiler/emulator`."""
+"""The CPU emulator. Its runtime is in C++; see `gpukernel.emulator`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import signal
 import struct
 from typing import Any
 
-from gpukernel.compiler.emulator.library import runtime_image
 from gpukernel.compiler.records import Binary
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import DeviceError, DeviceFault, LaunchError, OutOfMemory, Unsupported
@@ -24,6 +23,7 @@ from gpukernel.device.backend import (
     Transfer,
 )
 from gpukernel.device.host_library import host_call, load_library
+from gpukernel.emulator.runtime import runtime_image
 
 # In the order of interface.h's Failure, which goes on with unsupported, launch and interrupted.
 _FAULT_KINDS: tuple[Any, ...] = (None, "address", "misaligned", "assert", "trap", "barrier", "other")

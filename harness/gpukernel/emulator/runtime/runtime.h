@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../include/gpukernel/interface.h"
+#include "../source/include/gpukernel/interface.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 

@@ -14,6 +14,7 @@ from gpukernel.core.errors import CompileError
 
 GET_COMPILER = "install g++ 11 or newer (Debian and Ubuntu: apt install g++), or name yours in CXX"
 HEADERS = Path(__file__).with_name("include")
+TWINS = Path(__file__).parents[1] / "isa"
 # Each library keeps its own symbols and statics, also beside an older build of the same source.
 LIBRARY = ("-shared", "-fPIC", "-fno-gnu-unique", "-Wl,-Bsymbolic", "-pipe", "-w")
 # Integers wrap and memory has no type, as on a GPU. A load stays where it was written, even if unused there.
@@ -64,7 +65,7 @@ def preprocessor_options(request: Request, arch: Arch) -> list[str]:
         "-ftrack-macro-expansion=0",  # or what our macros expand to would count as a system header
         *(f"-D{macro}" for macro in _macros(arch, is_cuda)),
         *(f"-I{folder}" for folder in request.include_dirs),
-        *(f"-isystem{folder}" for folder in (HEADERS, headers.CUDA_HEADERS, headers.RUNTIME_HEADERS)),
+        *(f"-isystem{folder}" for folder in (HEADERS, TWINS, headers.CUDA_HEADERS, headers.RUNTIME_HEADERS)),
         *headers.first_header(request),
         *_user_flags(request),
     ]

@@ -21,6 +21,7 @@ from gpukernel.core.errors import DeviceFault
 from gpukernel.device import device as device_module
 from gpukernel.device.backend import Arguments, Launch, Transfer
 from gpukernel.device.backends.cpu import CpuBackend
+from gpukernel.emulator import source as source_engine
 
 ARCH, MEMORY, PAGE = arch.resolve("gfx942"), 2**32, 4096
 INVALID_VALUE, OUT_OF_MEMORY, BAD_CONFIGURATION, BAD_PITCH, BAD_DEVICE = 1, 2, 9, 12, 101
@@ -98,7 +99,7 @@ class Runtime:
             2**22,
             0x5AFE5AFE,
         )
-        put(address, "16s", b"Double MI300X")
+        put(address, "16s", b"Mock MI300X")
         # The bindings cannot set an array, but the target's name lies just before the last field set.
         put(
             address + ctypes.string_at(address, size).index(b"\xfe\x5a\xfe\x5a") - 256,
@@ -218,7 +219,7 @@ class Runtime:
         request = next(request for whole, request in self.requests.items() if whole.startswith(image))
         self.functions[made := next(self.handles)] = (
             facts,
-            self.cpu.load_kernel(build(request, ARCH, emulated=True)),
+            self.cpu.load_kernel(build(request, ARCH, tools=source_engine)),
         )
         put(function, "Q", made)
 
@@ -285,10 +286,10 @@ class Runtime:
 
 
 def pytest_configure(config):
-    runtime = config.hip_double = Runtime()
+    runtime = config.hip_mock = Runtime()
 
-    def remembering_build(request, target, *, emulated):
-        binary = build(request, target, emulated=emulated)
+    def remembering_build(request, target, *, tools):
+        binary = build(request, target, tools=tools)
         runtime.requests[binary.image] = request
         return binary
 

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from gpukernel.compiler.emulator import host
+from gpukernel.emulator.source import host
 
 
 def build(source, library):

@@ -3,7 +3,7 @@
 // A thread runs until it must wait, a warp until all its lanes must, and a block likewise. So threads get
 // as far apart as their barriers allow, and a missing one shows. Further blocks start early only if those
 // that run cannot go on without them.
-#include "runtime.h"
+#include "../../runtime/runtime.h"
 
 gpukernel::emulator::uint3 gpukernel_thread_index, gpukernel_block_index;
 dim3 gpukernel_block_size, gpukernel_grid_size;

@@ -1,4 +1,4 @@
-"""Tests that only make sense against the double. tests/harness/device/test_hip.py runs them."""
+"""Tests that only make sense against the mock. tests/harness/device/test_hip.py runs them."""
 
 import pytest
 
@@ -14,7 +14,7 @@ SOURCE = "__global__ void k(int* x) { *x = 1; }"
 
 @pytest.mark.gpu_arch("gfx942:xnack-")
 def test_hip_is_found_by_auto_and_passes_a_whole_check(gpu):
-    assert (gpu.backend, gpu.arch, gpu.name, gpu.info.driver) == ("hip", "gfx942", "Double MI300X", "HIP 6.3")
+    assert (gpu.backend, gpu.arch, gpu.name, gpu.info.driver) == ("hip", "gfx942", "Mock MI300X", "HIP 6.3")
     check_gemm(gpu, gemm, Gemm(40, 50, 60, dtype="fp16"))
 
 

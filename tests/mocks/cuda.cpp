@@ -43,10 +43,10 @@ int cuGetProcAddress_v2(const char* name, void** function, int, unsigned long lo
 
 int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
 int cuGetErrorName(int, const char** name) { return *name = "CUDA_ERROR", 0; }
-int cuGetErrorString(int, const char** text) { return *text = "the double refused", 0; }
+int cuGetErrorString(int, const char** text) { return *text = "the mock refused", 0; }
 int cuDeviceGetCount(int* count) { return *count = visible.size(), started ? 0 : NOT_INITIALIZED; }
 int cuDeviceGet(int* card, unsigned index) { return index < visible.size() ? *card = visible[index], 0 : INVALID_DEVICE; }
-int cuDeviceGetName(char* name, int room, int card) { return snprintf(name, room, "Double %d", card), 0; }
+int cuDeviceGetName(char* name, int room, int card) { return snprintf(name, room, "Mock %d", card), 0; }
 int cuDeviceGetUuid(char* uuid, int card) { return memset(uuid, 0x11 * card, 16), 0; }
 int cuDeviceTotalMem(size_t* bytes, int) { return *bytes = MEMORY, 0; }
 int cuMemGetInfo(size_t* free, size_t* total) { return *free = *total = MEMORY, 0; }

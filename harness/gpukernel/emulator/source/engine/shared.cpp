@@ -4,7 +4,7 @@
 // Slot 0 is the dynamic memory. A read of a red zone gives NaN, and so matters only if the value is used,
 // as on a GPU; a write to one is found when the block ends. Blocks that run together take turns, and each
 // keeps a copy at the same offsets while it is away.
-#include "runtime.h"
+#include "../../runtime/runtime.h"
 
 namespace gpukernel::emulator {
 

@@ -7,13 +7,13 @@ import re
 from pathlib import Path
 
 from gpukernel.compiler import headers
-from gpukernel.compiler.emulator import host
-from gpukernel.compiler.emulator.rewriting import UNSUPPORTED, rewrite
 from gpukernel.compiler.entry import read_signature, translation_unit
 from gpukernel.compiler.programs import file_identity, link_inputs, run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request, Tool
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
+from gpukernel.emulator.source import host
+from gpukernel.emulator.source.rewriting import UNSUPPORTED, rewrite
 
 _EPILOGUE = """
 GPUKERNEL_LAST_ERROR(hip)
@@ -34,7 +34,7 @@ _LACKING = re.compile(
 def identity() -> str:
     compiler = host.find()
     return repr(
-        (compiler and file_identity(compiler), headers.digest_of(Path(__file__).parent, headers.INCLUDE))
+        (compiler and file_identity(compiler), headers.digest_of(Path(__file__).parents[1], headers.INCLUDE))
     )
 
 

@@ -1,0 +1,1 @@
+"""Runs GPU kernels on the CPU: a `runtime` of memory, streams and faults, and the engines on it."""
