@@ -49,7 +49,7 @@ def _gpus() -> tuple[list[Tool], bool]:
             unusable |= not isinstance(error, NoDevice)
             continue
         for gpu in found:
-            facts = f"{gpu.target}, {gpu.multiprocessors} multiprocessors, {gpu.memory / 2**30:.0f} GiB"
+            facts = f"{gpu.target}, {gpu.multiprocessors} SMs, {gpu.memory / 2**30:.0f} GiB"
             lines.append(Tool(f"{backend}:{gpu.index}", True, f"{gpu.name}, {facts}, {gpu.driver}"))
     return lines, unusable
 

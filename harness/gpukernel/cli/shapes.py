@@ -14,6 +14,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpukernel.cli.arguments import non_negative
 from gpukernel.cli.progress import progress
 from gpukernel.core.gemm import Gemm
 from gpukernel.shapes import model_gemms, table_gemms
@@ -52,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--target-models", metavar="MODEL,...", help="default: the full grid and all built-in models")
     add(
         "--rows",
-        type=_cap,
+        type=non_negative,
         metavar="N",
         help=f"most new rows per table, 0 for all (default: {_DEFAULT_ROWS})",
     )
@@ -187,13 +188,7 @@ def _flag(option: str) -> str:
 
 
 def _counts(text: str) -> list[int]:
-    return [_cap(part) for part in text.replace(",", " ").split()]
-
-
-def _cap(text: str) -> int:
-    if not text.strip().isdecimal() or len(text) > 18:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
-    return int(text)
+    return [non_negative(part) for part in text.replace(",", " ").split()]
 
 
 def _gib(text: str) -> float:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from gpukernel import configs
-from gpukernel.cli.arguments import positive, whole
+from gpukernel.cli.arguments import non_negative, positive
 from gpukernel.cli.progress import progress
 from gpukernel.configs.space import NoValidConfig, target_name
 from gpukernel.core.errors import Unsupported
@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="GEMMs, and as many convolutions (default: 50)",
     )
-    add("--seed", type=whole, metavar="N", help="repeats a run (default: a new one)")
+    add("--seed", type=non_negative, metavar="N", help="repeats a run (default: a new one)")
     add("--verbose", "-v", action="store_true", help="print every case")
     add("--compile", action="store_true", help="also build each GEMM, corrected if need be")
     add(

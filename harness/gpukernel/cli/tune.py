@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from gpukernel.check.arithmetic import COMPUTES
-from gpukernel.cli.arguments import positive, whole
+from gpukernel.cli.arguments import non_negative, positive
 from gpukernel.cli.progress import progress
 from gpukernel.core.errors import CHECKS, Unsupported
 from gpukernel.core.gemm import SCALE_KINDS, Gemm
@@ -65,7 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--scales", choices=SCALE_KINDS)
     add("--compute", choices=COMPUTES, help="as in check_gemm")
     add("--skip", choices=CHECKS, action="append", default=[], help="a check to leave out")
-    add("--seed", type=whole, metavar="N")
+    add("--seed", type=non_negative, metavar="N")
     add("--model", type=Path, metavar="FOLDER", help="a predictor, so that only its best few are timed")
     add("--top", type=positive, default=5, metavar="N", help="how many that is (default: 5)")
     add(

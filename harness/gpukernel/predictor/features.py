@@ -106,7 +106,7 @@ def _of_schedule(f: Mapping[str, Any], size: float) -> dict[str, Any]:
     cluster = f["cluster_m"] * f["cluster_n"] * f["split_k"]
     along_m, along_n = (np.ceil(f[f"num_tiles_{axis}"] / f[f"cluster_{axis}"]) for axis in "mn")
     blocks = along_m * along_n * f["batch"] * cluster
-    # Clusters stay within a group of multiprocessors, so large ones leave some unused.
+    # Clusters stay within a GPC, so large ones leave some SMs unused.
     slots = (
         np.maximum(np.where(cluster > 2, f["hw_num_cus"] * 10 // 11, f["hw_num_cus"]) // cluster, 1) * cluster
     )

@@ -17,6 +17,7 @@ from gpukernel.shapes.rows import collect_theory_generated_rows, sort_generated_
 from gpukernel.shapes.saving import append_rows
 from gpukernel.shapes.shape_text import parse_shape_text
 from gpukernel.shapes.tables import Table, read_table
+from gpukernel.shapes.text_files import BadFile
 from gpukernel.shapes.theory_row import TheoryShapeRow
 
 _TEXT_SUFFIXES = (".csv", ".tsv")
@@ -67,8 +68,8 @@ class Database:
             try:
                 yield self._extend_file(path, position, plan)
             except (OSError, ValueError) as error:
-                reason = str(error) if str(path) in str(error) else f"{path}: {error}"
-                yield Outcome(path, "failed", reason)
+                is_placed = isinstance(error, BadFile) or getattr(error, "filename", None) == str(path)
+                yield Outcome(path, "failed", str(error) if is_placed else f"{path}: {error}")
 
     def _extend_file(self, path: Path, position: int, plan: Plan) -> Outcome:
         if path.suffix.lower() in _WORKBOOK_SUFFIXES:

@@ -1,4 +1,4 @@
-"""Whole-number expressions, turned into functions by walking their parsed tree."""
+"""Integer expressions, turned into functions by walking their parsed tree."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ def _bounded(value: int) -> int:
 
 def _exact_quotient(a: int, b: int) -> int:
     if a % b:
-        raise ValueError(f"{a} / {b} is not a whole number: use // to round down or cdiv() to round up")
+        raise ValueError(f"{a} / {b} is not an integer: use // to round down or cdiv() to round up")
     return a // b
 
 
 def _power(base: int, exponent: int) -> int:
     if exponent < 0:
-        raise ValueError("a negative power is not a whole number")
+        raise ValueError("a negative power is not an integer")
     if abs(base) > 1 and exponent > MAX_NUMBER.bit_length():
         raise ValueError(f"{base} ** {exponent} is too large: the limit is 2**63 - 1")
     return int(base**exponent)
@@ -153,7 +153,7 @@ class Compiler:
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 return _call(_function(name, len(arguments)), self._nodes(arguments, depth))
         raise ValueError(
-            "only whole numbers, names, + - * / // % **, comparisons, and/or/not, if/else "
+            "only integers, names, + - * / // % **, comparisons, and/or/not, if/else "
             f"and the functions {', '.join(_FUNCTIONS)} are allowed"
         )
 
@@ -169,7 +169,7 @@ class Compiler:
         try:
             return _constant(operator.index(self._constants[name]))
         except TypeError:
-            raise ValueError(f"{name} is {reprlib.repr(self._constants[name])}, not a whole number") from None
+            raise ValueError(f"{name} is {reprlib.repr(self._constants[name])}, not an integer") from None
 
     def _comparison(self, node: ast.Compare, depth: int) -> Formula:
         left = self._node(node.left, depth + 1)
@@ -186,7 +186,7 @@ class Compiler:
 
 
 class SafeExprEval:
-    """Evaluates whole-number expressions over named values, without running any code.
+    """Evaluates integer expressions over named values, without running any code.
 
     It knows `+ - * // % **`, `/` where exact, comparisons, `in`, `and`, `or`, `not`, `if`/`else`,
     and `min`, `max`, `abs`, `cdiv` and `align`. Every failure is a `ValueError`.

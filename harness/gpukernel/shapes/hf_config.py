@@ -57,8 +57,7 @@ class _Fields:
         if type(value) in (int, float) and 0 <= value <= _MAX_FIGURE and value == int(value):
             return int(value)
         raise ValueError(
-            f"{self.source}: '{field}' must be a whole number from 1 to {_MAX_FIGURE}, "
-            f"not {reprlib.repr(value)}"
+            f"{self.source}: '{field}' must be an integer from 1 to {_MAX_FIGURE}, not {reprlib.repr(value)}"
         )
 
 

@@ -129,5 +129,5 @@ def _token_counts(tokens: int | Iterable[int]) -> list[int]:
 
 def _positive(name: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, SupportsIndex) or operator.index(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+        raise ValueError(f"{name} must be an integer of at least 1, not {value!r}")
     return operator.index(value)

@@ -63,7 +63,7 @@ def _read_row(line: str, delimiter: str, headers: list[str]) -> dict[str, Any]:
         if name in ("m", "n", "k") or (text and name == "batch"):
             # A spreadsheet may add ".0". "4,096" and "4.096" mean different things in different places.
             if not (match := re.fullmatch(r"(\d{1,18})(\.00?)?", text)):
-                raise ValueError(f"{name.upper()} is {cell!r:.40}: write a whole number, in digits alone")
+                raise ValueError(f"{name.upper()} is {cell!r:.40}: write an integer, in digits alone")
             fields[name] = int(match[1])
         elif text and name == "bias":
             if text not in _TRUTHS:

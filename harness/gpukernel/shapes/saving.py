@@ -6,7 +6,6 @@ import csv
 import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from gpukernel.core.files import atomic_writer
 from gpukernel.shapes.columns import extend_theory_headers
@@ -49,8 +48,10 @@ def append_rows(table: Table, new_rows: _Rows) -> None:
         lines[last] += newline
     lines[last] += _csv_text(new_rows, headers, table.delimiter, newline)
     with atomic_writer(table.path) as file:
-        file.write(table.encoding.encode("".join(lines)))
-        _check_unchanged(table.path, table.encoding.encode("".join(table.lines)))
+        stored = table.path.read_bytes()
+        if stored.decode(table.encoding, "surrogateescape") != "".join(table.lines):
+            raise OSError("it changed while its rows were generated, and was left alone: run again")
+        file.write(_encoded("".join(lines), table.encoding, stored))
 
 
 def _with_columns_of(headers: Sequence[str], rows: _Rows) -> list[str]:
@@ -70,6 +71,7 @@ def _csv_text(rows: Iterable[Mapping[str, str]], headers: Sequence[str], delimit
     return text.getvalue()
 
 
-def _check_unchanged(path: Path, as_read: bytes) -> None:
-    if path.read_bytes() != as_read:
-        raise OSError(f"{path} changed while its rows were generated, and was left alone: run again")
+def _encoded(text: str, encoding: str, stored: bytes) -> bytes:
+    if encoding in ("utf-16", "utf-32") and stored[0] != 0xFF:  # these would write the host's byte order
+        text, encoding = f"\ufeff{text}", f"{encoding}-be"
+    return text.encode(encoding, "surrogateescape")

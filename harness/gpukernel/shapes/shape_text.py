@@ -69,7 +69,7 @@ def _parse_slot(slot: str) -> Shape:
     dimensions = slot.split(",")
     for dimension in dimensions:
         if not _DIMENSION.fullmatch(dimension) or int(dimension) > MAX_NUMBER:
-            raise ValueError(f"{reprlib.repr(dimension)} is not a dimension (a whole number, 0 to 2**63 - 1)")
+            raise ValueError(f"{reprlib.repr(dimension)} is not a dimension (an integer, 0 to 2**63 - 1)")
     return tuple(map(int, dimensions))
 
 
@@ -77,5 +77,5 @@ def _parse_slot(slot: str) -> Shape:
 def _slot_text(*dimensions: int) -> str:
     text = ",".join(map(str, dimensions))
     if dimensions and not re.fullmatch("[0-9]+(,[0-9]+)*", text):
-        raise ValueError(f"{reprlib.repr(dimensions)} is not a shape: dimensions are whole numbers from 0")
+        raise ValueError(f"{reprlib.repr(dimensions)} is not a shape: dimensions are integers from 0")
     return text

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from gpukernel.shapes import columns
 from gpukernel.shapes.columns import Row, extend_theory_headers, known_column
-from gpukernel.shapes.text_files import Encoding, is_comment, read_text
+from gpukernel.shapes.text_files import BadFile, is_comment, read_text
 
 MAX_MIB = 1024
 MAX_TITLE_LINES = 100
@@ -25,7 +25,7 @@ _MOST_HEADER_LINES = 50
 _END_MARK = "end of table"
 
 
-class NotATable(ValueError):
+class NotATable(BadFile):
     """The file has no `Input Shapes` column."""
 
 
@@ -52,7 +52,7 @@ class Table:
     """A table's text as it was saved, and where its header is. Known columns have their usual names."""
 
     path: Path
-    encoding: Encoding
+    encoding: str
     lines: list[str]
     delimiter: str
     headers: list[str]
@@ -76,9 +76,9 @@ class Table:
                 yield Record(self._by_header(cells, start), start, end, len(cells))
             start = end
 
-    def error(self, line_index: int, problem: object) -> ValueError:
+    def error(self, line_index: int, problem: object) -> BadFile:
         """An error that names the file and the line."""
-        return ValueError(f"{self.path}, line {line_index + 1}: {problem}")
+        return BadFile(f"{self.path}, line {line_index + 1}: {problem}")
 
     def _by_header(self, cells: list[str], start: int) -> Row:
         width = len(self.headers)
@@ -124,7 +124,7 @@ def load_csv_template_rows(
         return None
     rows = [record.cells for record in table.records()]
     if require_rows and not rows:
-        raise ValueError(f"{path} has a header but no rows")
+        raise BadFile(f"{path} has a header but no rows")
     return (extend_theory_headers(table.headers, extra_headers), rows) if rows else None
 
 
@@ -147,7 +147,7 @@ def _column_names(path: Path, cells: list[str]) -> list[str]:
     for position, cell in enumerate(cells, start=1):
         name = known_column(cell) or cell.strip()
         if name in names and name in columns.DESCRIPTIVE_COLUMNS:
-            raise ValueError(f"{path} has two '{name}' columns: remove or rename one")
+            raise BadFile(f"{path} has two '{name}' columns: remove or rename one")
         while name in names:
             name = f"{name} (column {position})"
         names[name] = None

@@ -39,7 +39,7 @@ def generate_from_template(pattern: Mapping[str, Any], model_names: Models) -> I
     check_keys(as_mapping(pattern, "a pattern"), _KEYS)
     names, combinations = _grid(pattern, model_names)
     constants = {
-        name: _whole_number(value, f"constant {name}", least=-MAX_NUMBER)
+        name: _integer(value, f"constant {name}", least=-MAX_NUMBER)
         for name, value in as_mapping(pattern.get("constants"), "constants").items()
     }
     if twice := constants.keys() & names:
@@ -153,16 +153,16 @@ def _axis(name: str, given: object) -> list[int]:
         raise ValueError(f"{what} has no values")
     if set(map(type, values)) == {int} and min(values) >= 0 and max(values) <= MAX_NUMBER:
         return values
-    return [_whole_number(value, what, least=0) for value in values]
+    return [_integer(value, what, least=0) for value in values]
 
 
-def _whole_number(value: Any, what: str, *, least: int) -> int:
+def _integer(value: Any, what: str, *, least: int) -> int:
     if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,19}\s*", value):
         value = int(value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise ValueError(f"{what}: {reprlib.repr(value)} is not a whole number")
+        raise ValueError(f"{what}: {reprlib.repr(value)} is not an integer")
     if not least <= value <= MAX_NUMBER:
         raise ValueError(f"{what}: a value is {'negative' if value < 0 else 'too large'}")
     return int(value)

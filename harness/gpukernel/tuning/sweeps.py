@@ -150,6 +150,6 @@ def _rows(path: Path) -> Iterator[tuple[int, Any]]:
 
 def _parsed(line: bytes) -> Any:
     try:
-        return json.loads(line.decode("utf-8-sig"))
+        return json.loads(line)
     except (ValueError, RecursionError):
         return None

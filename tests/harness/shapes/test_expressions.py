@@ -61,14 +61,14 @@ def test_agrees_with_python_on_random_expressions():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("().__class__", "only whole numbers"),
-        ("(lambda: 1)()", "only whole numbers"),
-        ("[x for x in (1, 2)]", "only whole numbers"),
-        ("'a' * 3", "only whole numbers"),
-        ("(tp := 5)", "only whole numbers"),
-        ("1.5", "only whole numbers"),
-        ("1 << 999999", "only whole numbers"),
-        ("max(1, 2, key=abs)", "only whole numbers"),
+        ("().__class__", "only integers"),
+        ("(lambda: 1)()", "only integers"),
+        ("[x for x in (1, 2)]", "only integers"),
+        ("'a' * 3", "only integers"),
+        ("(tp := 5)", "only integers"),
+        ("1.5", "only integers"),
+        ("1 << 999999", "only integers"),
+        ("max(1, 2, key=abs)", "only integers"),
         ("pow(2, 3)", "unknown function 'pow'"),
         ("max(1)", "takes 2 or more"),
         ("align(1, 0)", "at least 1"),
@@ -77,7 +77,7 @@ def test_agrees_with_python_on_random_expressions():
         ("2**62 * 2", "too large"),
         ("9" * 30, "too large"),
         ("2 ** -1", "negative power"),
-        ("D / 3", "not a whole number"),
+        ("D / 3", "not an integer"),
         ("D % 0", "division by zero"),
         ("tp in D", "needs a list"),
         ("1 < tp in (4,)", "cannot be chained"),
@@ -123,6 +123,6 @@ def test_only_the_outer_brackets_belong_to_the_shape():
 
 
 @pytest.mark.parametrize("text", ["(D/2,)", "(D-9,)", "(D>2,)", "(D,,1)", "((D, D), 1)"])
-def test_a_dimension_is_a_whole_number_and_not_negative(text):
+def test_a_dimension_is_a_integer_and_not_negative(text):
     with pytest.raises(ValueError):
         _parse_shape_expr(text, SafeExprEval({"D": 7}))
