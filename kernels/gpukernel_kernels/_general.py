@@ -51,7 +51,7 @@ def candidates(problem: Gemm, device: Device) -> list[KernelConfig]:
 
 
 def choose(problem: Gemm, device: Device) -> KernelConfig | None:
-    """The tile that leaves the busiest multiprocessor the least to do. The result is shared: copy it."""
+    """The tile that leaves the busiest SM the least to do. The result is shared: copy it."""
 
     def cost(config: KernelConfig) -> int:
         tiles = problem.batch * cdiv(problem.m, config.tile_m) * cdiv(problem.n, config.tile_n)

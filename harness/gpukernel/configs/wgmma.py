@@ -46,7 +46,7 @@ def serves(operation: Operation) -> bool:
 
 
 class WgmmaFamily:
-    """Warp-specialised kernels that copy with the tensor copy engine and multiply with `wgmma`."""
+    """Warp-specialised kernels that copy with TMA and multiply with `wgmma`."""
 
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
@@ -148,8 +148,7 @@ def _cluster_choice(tile_m: int, tile_n: int, splits_k: bool) -> Choice:
         if tile_m % (_SWIZZLE_ROWS * n) == 0 and tile_n % (_SWIZZLE_ROWS * m) == 0
     ]
     reason = (
-        f"a cluster's blocks share the copy of a tile in whole groups of 8 rows, "
-        f"which allows {listed(options)}"
+        f"a cluster's CTAs share the copy of a tile in whole groups of 8 rows, which allows {listed(options)}"
     )
     return Choice(("cluster_m", "cluster_n"), options, reason)
 

@@ -28,9 +28,9 @@ _LARGEST_SPLIT_TILE = 128 * 128
 
 
 @functools.lru_cache(maxsize=4096)
-def ranked_members(problem: Gemm, multiprocessors: int, fast_accumulate: bool) -> tuple[Member, ...]:
+def ranked_members(problem: Gemm, sm_count: int, fast_accumulate: bool) -> tuple[Member, ...]:
     members = pool(problem, fast_accumulate)
-    return tuple(sorted(members, key=lambda member: cost(member, problem, multiprocessors))[:_CANDIDATES])
+    return tuple(sorted(members, key=lambda member: cost(member, problem, sm_count))[:_CANDIDATES])
 
 
 def pool(problem: Gemm, fast_accumulate: bool) -> Iterator[Member]:
@@ -46,22 +46,20 @@ def pool(problem: Gemm, fast_accumulate: bool) -> Iterator[Member]:
             yield from (member._replace(split_k=parts) for parts in _SPLITS if 2 * parts <= k_steps)
 
 
-def cost(member: Member, problem: Gemm, multiprocessors: int) -> float:
+def cost(member: Member, problem: Gemm, sm_count: int) -> float:
     """In cycles. The constants were fitted to times on an H200."""
     patches_x, patches_y = member.patches(problem)
     turns, area = patches_x * patches_y * problem.batch, member.tile_x * member.tile_y
-    # Clusters stay within a group of multiprocessors, so large ones leave some unused.
-    at_once = max(
-        1, (multiprocessors if member.cluster <= 2 else multiprocessors * 10 // 11) // member.cluster
-    )
+    # Clusters stay within a GPC, so large ones leave some unused.
+    at_once = max(1, (sm_count if member.cluster <= 2 else sm_count * 10 // 11) // member.cluster)
     waves, busy = cdiv(turns, at_once), min(turns, at_once) * member.cluster
     fetched = (member.tile_x / member.cluster_y + member.tile_y / member.cluster_x) * LINE_BYTES * busy
     step = (
         _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200)
         + fetched / 97000
     )
-    # At its power limit, a card with idle multiprocessors runs the others faster.
-    load = 0.7 * waves + 0.3 * turns * member.cluster / multiprocessors
+    # At its power limit, a card with idle SMs runs the others faster.
+    load = 0.7 * waves + 0.3 * turns * member.cluster / sm_count
     main = load * cdiv(cdiv(problem.k, tile_k(problem)), member.split_k) * step
     if member.split_k > 1:
         end = 310 * member.split_k + area / 6.3
@@ -91,6 +89,6 @@ def _tiles(problem: Gemm, promote: bool) -> Iterator[Member]:
                     and sums + promote * width // 2 <= _MOST_SUMS[consumers]
                 )
                 if fits and width % step == 0:
-                    # The copy engine takes longer to start than a narrow tile takes to store.
+                    # TMA takes longer to start than a narrow tile takes to store.
                     yield Member(tile_x, tile_y, width, consumers, swapped, staged=tile_y > 16)
                     break

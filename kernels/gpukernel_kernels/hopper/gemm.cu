@@ -1,11 +1,11 @@
 // A GEMM for Hopper (sm_90a): C = alpha * A B + beta * C + bias, in bf16, fp16 or fp8.
 //
-// A block is a small factory. One producer thread has the copy engine (TMA) fill a ring of stages in
+// A CTA is a small factory. One producer thread has TMA fill a ring of stages in
 // shared memory; consumer warpgroups multiply each stage with wgmma, hand it back, and at the end of a
 // tile write their results while the producer is already fetching the next tile.
 //
 //   member.cuh     which member of the family this is, and its arguments
-//   schedule.cuh   which tiles a block computes
+//   schedule.cuh   which tiles a CTA computes
 //   ring.cuh       shared memory, and the barriers that pass stages back and forth
 //   load.cuh       the producer
 //   multiply.cuh   the consumers' main loop

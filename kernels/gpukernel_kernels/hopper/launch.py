@@ -69,13 +69,13 @@ def bind_member(
 
     args.size_x, args.size_y = member.sizes(problem)
     args.k_steps = k_steps
-    resident = kernel.resident_blocks(block=member.threads, shared=memory.nbytes, cluster=cluster)
-    at_once = max(1, resident // member.cluster)
+    occupancy = kernel.resident_blocks(block=member.threads, shared=memory.nbytes, cluster=cluster)
+    at_once = max(1, occupancy // member.cluster)
     traffic = plan_traffic(member, problem, at_once)
     group_x, args.evict_x, args.evict_y, args.evict_c, promotion = traffic
     _set_schedule(args, *member.patches(problem), group_x, problem.batch)
 
-    # A block that splits K spends its ring on the partial sums, so it takes one turn only.
+    # A CTA that splits K spends its ring on the partial sums, so it takes one turn only.
     clusters = args.turns if member.split_k > 1 else min(args.turns, at_once)
     layers = cdiv(clusters, device.info.arch.max_grid[1])
     x, y = "ba" if member.swapped else "ab"
@@ -120,7 +120,7 @@ def _epilogue_arguments(member: Member, problem: Gemm, c: Array, operands: Opera
 
 
 def _operand_map(problem: Gemm, name: str, stored: Array, rows: int, sharers: int, promotion: int) -> bytes:
-    """Each of the blocks that share a tile fetches a slice of its lines."""
+    """Each of the CTAs that share a tile fetches a slice of its lines."""
     along_k = problem.order(name) == ("r" if name == "a" else "c")
     lines, line = (rows, tile_k(problem)) if along_k else (tile_k(problem), _PANEL)
     return stored.device.tensor_map(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _SWEPT = {("bf16", "bf16", None), ("fp16", "fp16", None), ("fp8", "bf16", "tensor"), ("fp8", "bf16", None)}
 
 
-def fastest(problem: Gemm, configs: Sequence[KernelConfig], multiprocessors: int) -> KernelConfig | None:
+def fastest(problem: Gemm, configs: Sequence[KernelConfig], sm_count: int) -> KernelConfig | None:
     """None where no model is known to beat the rule of thumb."""
     is_swept = (problem.dtype, problem.out_dtype, problem.scales) in _SWEPT
     if not is_swept or (problem.layout, problem.batch) != ("rcr", 1):
@@ -27,7 +27,7 @@ def fastest(problem: Gemm, configs: Sequence[KernelConfig], multiprocessors: int
     predictor = _predictor(problem.dtype)
     spans = ((getattr(problem, axis), predictor.spec["ranges"][axis.upper()]) for axis in "mnk")
     is_in_range = all(low <= size <= high for size, (low, high) in spans)
-    if not is_in_range or multiprocessors != predictor.spec["hardware"]["num_cus"]:
+    if not is_in_range or sm_count != predictor.spec["hardware"]["num_cus"]:
         return None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PredictorWarning)  # about a tile that no sweep happened to hold

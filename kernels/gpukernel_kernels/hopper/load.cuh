@@ -10,7 +10,7 @@ namespace hopper {
 template <int ROWS, bool ALONG_K, int BLOCKS, int RANK_STEP> struct Feed {
     const TensorMap& map;
     u64 policy;
-    u32 place;  // of this block among them
+    u32 place;  // of this CTA among them
 
     DEVICE void load(u32 tile, int row, int k, int batch, u32 barrier) const {
         const int first_line = place * ((ALONG_K ? ROWS : TILE_K) / BLOCKS);
@@ -44,7 +44,7 @@ DEVICE void load_operands(const TensorMap& map_x, const TensorMap& map_y, const 
             y.load(ring.y(), tile.y, k, tile.batch, ring.full());
         }
     }
-    // A block must outlive the last arrivals that other blocks send to its barriers.
+    // A CTA must outlive the last arrivals that other CTAs send to its barriers.
     if constexpr (SHARERS > 1) {
 #pragma unroll 1
         for (int left = STAGES; left > 0; --left, ring.advance()) ring.wait_empty();
@@ -61,7 +61,7 @@ DEVICE void gather_scales(u32 address, const ScaleArray& scales, int first_row, 
     }
 }
 
-// For one warp. A step needs one float from each row of the scales, which is too narrow for the copy engine.
+// For one warp. A step needs one float from each row of the scales, which is too narrow for TMA.
 DEVICE void load_block_scales(const Arguments& args) {
     const Schedule schedule(args);
     Ring ring;

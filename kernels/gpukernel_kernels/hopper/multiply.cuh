@@ -12,7 +12,7 @@ template <bool ALONG_K> struct Descriptor {
     static constexpr u32 PANELS_APART = ALONG_K ? 0 : PANEL_BYTES / 16 << 16;
     u32 low;
 
-    // In a cluster, the high bits of an address name the block.
+    // In a cluster, the high bits of an address name the CTA.
     DEVICE explicit Descriptor(u32 tile) : low(tile % (1 << 18) / 16 | PANELS_APART) {}
 
     DEVICE u64 at(int row, int k) const {

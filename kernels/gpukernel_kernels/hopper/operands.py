@@ -7,7 +7,7 @@ from gpukernel.core.gemm import Gemm
 from gpukernel.device import Array
 from gpukernel_kernels._operands import axis_strides
 
-ALIGNMENT = 16  # bytes, of all that the copy engine touches
+ALIGNMENT = 16  # bytes, of all that TMA touches
 _WIDE_DTYPES = ("fp16", "bf16", "fp32")
 _MAX_SIZE = 2**31 - 2**12  # coordinates are 32-bit, and a cluster's tiles may overhang
 _MAX_STRIDE = 2**40
@@ -49,7 +49,7 @@ def as_stored(problem: Gemm, name: str, array: Array) -> Array:
     """Operand `name` with three axes: the batch, its lines, and the contiguous one."""
     lines, length = problem.shape(name)[:: 1 if problem.order(name) == "r" else -1]
     size = array.element.size
-    # An axis of size 1 is never stepped along, so any stride that the copy engine likes will do.
+    # An axis of size 1 is never stepped along, so any stride that TMA likes will do.
     batch_stride = axis_strides(problem, name, array)[0] * size if problem.batch > 1 else ALIGNMENT
     line_stride = problem.leading(name) * size if lines > 1 else ALIGNMENT
     return array.view((problem.batch, lines, length), strides=(batch_stride, line_stride, size))

@@ -1,4 +1,4 @@
-// Hopper's instructions for barriers, clusters and the copy engine. Shared memory goes by 32-bit address.
+// Hopper's instructions for barriers, clusters and TMA. Shared memory goes by 32-bit address.
 #pragma once
 
 namespace hopper {
@@ -26,7 +26,7 @@ DEVICE u32 shared_base() {
     return __cvta_generic_to_shared(memory);
 }
 
-// The same address in the shared memory of another block of the cluster.
+// The same address in the shared memory of another CTA of the cluster.
 DEVICE u32 in_block(int rank, u32 address) {
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
     return address;
@@ -45,7 +45,7 @@ DEVICE Fragment load_fragment(u32 address) {
     return f;
 }
 
-// Stores into any block of the cluster, and counts the bytes on a barrier there.
+// Stores into any CTA of the cluster, and counts the bytes on a barrier there.
 DEVICE void send_fragment(u32 cluster_address, const Fragment& f, u32 cluster_barrier) {
     asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
                  ::"r"(cluster_address), "f"(f.at[0][0]), "f"(f.at[0][1]), "f"(f.at[1][0]), "f"(f.at[1][1]),
@@ -104,7 +104,7 @@ DEVICE void barrier_wait(u32 barrier, u32 parity) {
 DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 
-// Copies one box of a tensor to `address` and counts its bytes on `barrier`: here, or in each block of
+// Copies one box of a tensor to `address` and counts its bytes on `barrier`: here, or in each CTA of
 // `blocks`, a bit mask of ranks. What lies outside the tensor reads as zero.
 template <bool MULTICAST>
 DEVICE void load_box(u32 address, const TensorMap& map, int inner, int outer, int batch, u32 barrier,
@@ -125,7 +125,7 @@ DEVICE void store_box(u32 address, const TensorMap& map, int inner, int outer, i
                  ::"r"(address), "l"(&map), "r"(inner), "r"(outer), "r"(batch), "l"(policy) : "memory");
 }
 
-DEVICE void publish_to_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 // Waits until all but the last PENDING groups of stores have read their shared memory.

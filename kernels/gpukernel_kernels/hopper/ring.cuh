@@ -16,7 +16,7 @@ constexpr int PANEL = 64, PANEL_BYTES = PANEL * LINE_BYTES;
 constexpr int BUFFER_Y = 64, BUFFER_BYTES = MMA_X * BUFFER_Y * 2, BUFFERS = HOPPER_BUFFERS;  // for each consumer
 constexpr int STAGING_BYTES = EPILOGUE == Epilogue::staged ? CONSUMERS * BUFFERS * BUFFER_BYTES : 0;
 
-// When K is split, each block adds up a share of the fragments. Their parts take the place of the spent stages.
+// When K is split, each CTA adds up a share of the fragments. Their parts take the place of the spent stages.
 constexpr int SHARE = (FRAGMENTS + SPLIT_K - 1) / SPLIT_K, PART_BYTES = CONSUMERS * WARPGROUP * sizeof(Fragment);
 constexpr int PARTS_BYTES = SPLIT_K > 1 ? SHARE * SPLIT_K * PART_BYTES : 0;
 constexpr int SLOTS_START = STAGING_BYTES + (PARTS_BYTES > STAGES * STAGE_BYTES ? PARTS_BYTES : STAGES * STAGE_BYTES);
@@ -31,7 +31,7 @@ constexpr int SLOT_BYTES = 16 + (SCALES == Scales::block ? (SCALES_X + SCALES_Y 
 DEVICE u32 parts_landed() { return shared_base() + SLOTS_START + STAGES * SLOT_BYTES; }
 
 // A thread's position in the ring. A stage is `full` when its bytes have landed, and `empty` when every
-// consumer warp has read it in every block that shares the loads.
+// consumer warp has read it in every CTA that shares the loads.
 struct Ring {
     u32 base = shared_base();
     int stage = 0;
@@ -47,7 +47,7 @@ struct Ring {
     DEVICE void wait_full() const { barrier_wait(full(), lap); }
     DEVICE void wait_empty() const { barrier_wait(empty(), lap ^ 1); }  // passes at once on the first lap
 
-    // For a whole consumer warp: lane r tells block r.
+    // For a whole consumer warp: lane r tells CTA r.
     DEVICE void release() const {
         if (lane() >= SHARERS) return;
         if constexpr (SHARERS > 1) barrier_arrive_remote(in_block(lane(), empty()));
@@ -59,7 +59,7 @@ struct Ring {
     }
 };
 
-// For the whole block. A warp sets up one barrier at a time, so all warps share the work.
+// For the whole CTA. A warp sets up one barrier at a time, so all warps share the work.
 DEVICE void initialise_barriers(int warp) {
     if (elect_one()) {
         Ring ring;

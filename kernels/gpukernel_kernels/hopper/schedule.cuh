@@ -1,7 +1,7 @@
-// Which tiles a block computes, and over which part of K.
+// Which tiles a CTA computes, and over which part of K.
 //
-// A cluster is either a patch of CLUSTER_X x CLUSTER_Y tiles whose blocks share their loads, or SPLIT_K
-// blocks that share one tile. In each turn it computes one patch; the grid fits the card, and its
+// A cluster is either a patch of CLUSTER_X x CLUSTER_Y tiles whose CTAs share their loads, or SPLIT_K
+// CTAs that share one tile. In each turn it computes one patch; the grid fits the card, and its
 // clusters take turns in rotation.
 #pragma once
 

@@ -21,7 +21,7 @@ template <> struct Output<Epilogue::direct> {
     }
 };
 
-// The blocks of a cluster hold partial sums of one tile. Each sends fragment f to block f % SPLIT_K, which
+// The CTAs of a cluster hold partial sums of one tile. Each sends fragment f to CTA f % SPLIT_K, which
 // adds the parts up, always in the same order. No workspace is needed.
 template <> struct Output<Epilogue::split> : Output<Epilogue::direct> {
     using Output<Epilogue::direct>::Output;
@@ -30,7 +30,7 @@ template <> struct Output<Epilogue::split> : Output<Epilogue::direct> {
         const u32 parts = shared_base() + threadIdx.x * sizeof(Fragment), rank = cluster_rank();
         const int my_fragments = (FRAGMENTS - rank + SPLIT_K - 1) / SPLIT_K;
         if (threadIdx.x == 0) barrier_arrive_expecting(parts_landed(), my_fragments * SPLIT_K * PART_BYTES);
-        cluster_meet();  // no block reads its stages any more
+        cluster_meet();  // no CTA reads its stages any more
 #pragma unroll
         for (int f = 0; f < FRAGMENTS; ++f) {
             const u32 place = parts + (f / SPLIT_K * SPLIT_K + rank) * PART_BYTES;
@@ -50,7 +50,7 @@ template <> struct Output<Epilogue::split> : Output<Epilogue::direct> {
     }
 };
 
-// Through shared memory and the copy engine, a chunk of 64 x BUFFER_Y at a time. All blocks end their tiles
+// Through shared memory and TMA, a chunk of 64 x BUFFER_Y at a time. All CTAs end their tiles
 // together, and would then wait for L2 with idle tensor cores. So where registers allow, a finished tile
 // is held in them, and trickles out during the next.
 template <> struct Output<Epilogue::staged> {
@@ -140,7 +140,7 @@ private:
     DEVICE void put_in_buffer(int f) const { store_matrices<!C_ALONG_Y>(buffer() + offset_of(f), held[f][0], held[f][1]); }
 
     DEVICE void send_buffer() {
-        publish_to_copy_engine();
+        fence_async_proxy();
         named_sync(1 + consumer, WARPGROUP);
         if (is_leader()) send_boxes(buffer());
         ++next_chunk;

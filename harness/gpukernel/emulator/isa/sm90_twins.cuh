@@ -30,7 +30,7 @@ template <int COUNT> DEVICE void shrink_registers() {}
 template <int PENDING> DEVICE void wait_stores() {}
 template <int COUNT> DEVICE void pin(Fragment (&)[COUNT]) {}
 DEVICE void publish_barriers() {}
-DEVICE void publish_to_copy_engine() {}
+DEVICE void fence_async_proxy() {}
 DEVICE void prefetch_map(const TensorMap&) {}
 DEVICE void prefetch_line(const void*) {}
 DEVICE void commit_stores() {}
