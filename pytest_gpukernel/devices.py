@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 import pytest
 
 from gpukernel.core.errors import DeviceError
-from pytest_gpukernel import options, trail
+from pytest_gpukernel import breadcrumbs, options, roles
 
 if TYPE_CHECKING:
     from gpukernel.device import Device
@@ -16,20 +16,20 @@ if TYPE_CHECKING:
 
 def any_device(config: pytest.Config, arch: str | None = None) -> Device:
     """The GPU, else the emulator; or a stand-in that only compiles. `arch` is one of the option's."""
-    if options.value(config, "required"):
+    if options.of(config).required:
         return card(config)
-    with trail.of(config).waiting():
+    with breadcrumbs.of(config).waiting():
         return _open(config, arch)
 
 
 def card(config: pytest.Config) -> Device:
     """A real GPU, or a skip."""
-    backend = options.value(config, "backend")
-    if options.value(config, "compile-only"):
+    backend = options.of(config).backend
+    if options.of(config).compile_only:
         _do_without(config, "this run only compiles")
     if backend == "cpu":
         _do_without(config, "the backend is cpu")
-    with trail.of(config).waiting():
+    with breadcrumbs.of(config).waiting():
         if not _gpu_count(backend):
             _do_without(config, "none was found")
         return _open(config, None)
@@ -44,11 +44,11 @@ def opened() -> list[Device]:
 def _open(config: pytest.Config, arch: str | None) -> Device:
     from gpukernel.device import opening
 
-    backend = options.value(config, "backend")
-    arch = arch or next(iter(options.value(config, "arch")), None)
-    if options.value(config, "compile-only"):
+    backend = options.of(config).backend
+    arch = arch or options.of(config).arch
+    if options.of(config).compile_only:
         return opening.open_compile_only(arch or opening.DEFAULT_IMITATION)
-    index = options.from_controller(config).get("seat", 0) % (_gpu_count(backend) or 1)
+    index = roles.from_controller(config).get("index", 0) % (_gpu_count(backend) or 1)
     try:
         return opening.open_device(backend, index=index, arch=arch)
     except DeviceError as error:
@@ -65,7 +65,7 @@ def _gpu_count(backend: str) -> int:
 
 
 def _do_without(config: pytest.Config, reason: str) -> NoReturn:
-    required, origin = options.settings(config)["required"]
-    if required:
+    if options.of(config).required:
+        origin = options.origin(config, "required")
         pytest.fail(f"a GPU is required ({origin}), but {reason}", pytrace=False)
     pytest.skip(f"needs a GPU, but {reason}")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from pytest_gpukernel import options, records
+from pytest_gpukernel import options, records, results
 
 _WORKERS_PER_GPU = 8  # they mostly compile
 _DEVICE_BYTES_PER_WORKER, _HOST_BYTES_PER_WORKER = 2 * 2**30, 2**30
@@ -17,27 +17,27 @@ _LEFT_TO_OTHER_SHARDS = pytest.StashKey[bool]()
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    """Each worker takes the visible GPU at its seat, so the controller needs none."""
+    """Each worker takes the visible GPU at its index, so the controller needs none."""
     config = node.config
     # A worker that replaces a dead one has a higher number, and so may share another's GPU.
-    seat = (
-        int(node.gateway.id[2:]) if node.gateway.id[2:].isdecimal() else zlib.crc32(node.gateway.id.encode())
-    )
-    shared = {"seed": records.seed(config), "variables": options.variables_for_workers(config)}
-    node.workerinput["gpukernel"] = {"seat": seat, **shared}
-    if hand_over := getattr(config.pluginmanager.get_plugin("gpukernel-results"), "saved_for_workers", None):
-        node.workerinput["gpukernel"]["saved"] = hand_over()
+    name = node.gateway.id
+    node.workerinput["gpukernel"] = {
+        "index": int(name[2:]) if name[2:].isdecimal() else zlib.crc32(name.encode()),
+        "seed": records.seed(config),
+        "variables": options.variables_for_workers(config),
+        "saved": results.saved_for_workers(config),
+    }
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
-    if not options.value(config, "fit-workers"):
+    if not options.of(config).fit_workers:
         return None
     from gpukernel.device import visible_gpus
 
     host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [len(os.sched_getaffinity(0)), host_bytes // _HOST_BYTES_PER_WORKER]
-    if not options.value(config, "compile-only") and (gpus := visible_gpus(options.value(config, "backend"))):
+    if not options.of(config).compile_only and (gpus := visible_gpus(options.of(config).backend)):
         limits.append(
             len(gpus) * min(_WORKERS_PER_GPU, *(each.memory // _DEVICE_BYTES_PER_WORKER for each in gpus))
         )
@@ -46,7 +46,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """By the test's id alone, so that machines which collect different tests still agree on the rest."""
-    if shard := options.value(config, "shard"):
+    if shard := options.of(config).shard:
         import hashlib
 
         index, count = shard

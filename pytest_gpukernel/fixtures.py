@@ -61,7 +61,7 @@ def capture_fd(request: pytest.FixtureRequest) -> CaptureFixture:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    archs = options.value(metafunc.config, "arch")
+    archs = options.of(metafunc.config).archs
     if len(archs) > 1 and markers.DEVICE_FIXTURE in metafunc.fixturenames:
         metafunc.parametrize(markers.DEVICE_FIXTURE, archs, indirect=True, scope="session")
 

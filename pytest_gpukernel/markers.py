@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from gpukernel.core import arch
+from gpukernel.core import arch, settings
 from pytest_gpukernel import options
 
 # Each public fixture requests a private one, so a project's own `device` or `gpu` is told from ours.
@@ -62,16 +62,16 @@ def timeout(item: pytest.Item) -> float:
     """The seconds that each phase of the test may take, or a `ValueError` for a bad marker."""
     marker = item.get_closest_marker("gpu_timeout")
     if marker is None:
-        return float(options.value(item.config, "timeout") if is_ours(item) else "inf")
+        return float(options.of(item.config).timeout if is_ours(item) else "inf")
     given = [*marker.args, *marker.kwargs.values()]
     if len(given) != 1 or set(marker.kwargs) - {"seconds"}:
         raise ValueError("give one number of seconds")
-    return options.seconds(str(given[0]))
+    return settings.seconds(str(given[0]))
 
 
 def _gpu_marker_is_ours(config: pytest.Config) -> bool:
     if _GPU_IS_OURS not in config.stash:  # first asked once every conftest has been loaded
-        claimed = options.value(config, "claim-marker")
+        claimed = options.of(config).claim_marker
         config.stash[_GPU_IS_OURS] = claimed or not _project_has_gpu_marker(config)
     return config.stash[_GPU_IS_OURS]
 

@@ -12,29 +12,29 @@ import pytest
 
 from gpukernel.core import arch, journal, settings
 from gpukernel.core.errors import CompiledOnly, DeviceFault, Unsupported
-from pytest_gpukernel import devices, isolation, markers, options, records, sharing, trail
+from pytest_gpukernel import breadcrumbs, devices, markers, options, records, roles, sharing
 from pytest_gpukernel.capture import flush_host
 
 if TYPE_CHECKING:
     from gpukernel.device import Device
 
 DEVICE: pytest.StashKey[Device] = pytest.StashKey()
-SPOILED = pytest.StashKey[bool]()  # the test left this process unfit for the next one
+NEEDS_RESTART = pytest.StashKey[bool]()  # the test left this process unfit for the next one
 _HELD_BEFORE = pytest.StashKey[set[int] | None]()
 _PER_PHASE = ("builds", "remarks", "finding", "compiled", "benchmarks", "leaked")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    if isolation.is_handed_over(item):
+    if roles.is_handed_over(item):
         return (yield)
-    notes = trail.of(item.config)
-    notes.clear()
+    crumbs = breadcrumbs.of(item.config)
+    crumbs.clear()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(journal.listening(notes.follow))
+        stack.enter_context(journal.listening(crumbs.follow))
         stack.enter_context(journal.listening(functools.partial(_note, item, records.of(item))))
         if markers.is_ours(item):
-            chosen = _arch_of(item) or next(iter(options.value(item.config, "arch")), None)
+            chosen = _arch_of(item) or options.of(item.config).arch
             stack.enter_context(settings.override(seed=records.seed(item.config), arch=chosen))
         return (yield)
 
@@ -56,7 +56,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
             pytest.skip(f"needs {' or '.join(patterns)}, not {device.arch}")
     item.stash[DEVICE] = device
     records.note_device(item, device.info)
-    sharing.begin_turn(item.config, device)
+    sharing.acquire(item.config, device)
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
@@ -72,7 +72,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         if device.emulated or not device.faulted:
             device.synchronize()
     finally:
-        item.stash[SPOILED] = device.lost
+        item.stash[NEEDS_RESTART] = device.lost
         flush_host()
     if device.compile_only:
         raise CompiledOnly
@@ -130,7 +130,7 @@ def _note(item: pytest.Item, record: records.Record, entry: journal.Entry) -> No
 def _excuse(item: pytest.Item, call: pytest.CallInfo[None]) -> bool:
     """Replace an exception that is no failure. Returns whether it is now a skip."""
     error = call.excinfo.value if call.excinfo else None
-    if call.when == "teardown" and (isinstance(error, CompiledOnly) or item.stash.get(SPOILED, False)):
+    if call.when == "teardown" and (isinstance(error, CompiledOnly) or item.stash.get(NEEDS_RESTART, False)):
         call.excinfo = None  # with a dead GPU every clean-up fails, and the fault is already reported
         return False
     if isinstance(error, CompiledOnly):
@@ -153,15 +153,15 @@ def _raised_by_us(path: str) -> bool:
 
 
 def _explain(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
-    record, notes = records.of(item), trail.of(item.config)
+    record, crumbs = records.of(item), breadcrumbs.of(item.config)
     if call.excinfo:
-        record["finding"] = records.finding(call.excinfo.value, notes["launch"])
+        record["finding"] = records.finding(call.excinfo.value, crumbs["kernel"])
         # The emulator recovers, but a kernel that strayed may first have hit memory that was mapped.
         if any(isinstance(error, DeviceFault) for error in _causes(call.excinfo.value)):
-            item.stash[SPOILED] = True
+            item.stash[NEEDS_RESTART] = True
     if DEVICE not in item.stash:
         return
-    text = records.context(item, record, notes)
+    text = records.context(item, record, crumbs)
     if add_section := getattr(report.longrepr, "addsection", None):
         add_section("gpukernel", text)
     else:

@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from gpukernel.core.errors import Unsupported
-from pytest_gpukernel import outcomes, trail
+from pytest_gpukernel import _compat, breadcrumbs, outcomes
 
 
 class _Stop(BaseException):
@@ -22,14 +22,14 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     test, device = getattr(item, "obj", None), item.stash.get(outcomes.DEVICE, None)
     if device is None or not hasattr(test, "hypothesis"):
         return (yield)
-    _fit_to_kernels(getattr(test, "__func__", test))
+    _compat.change_hypothesis_settings(getattr(test, "__func__", test), _fit_to_kernels)
     handle: Any = test.hypothesis  # type: ignore[union-attr]
-    inner, notes, fixtures = handle.inner_test, trail.of(item.config), getattr(item, "funcargs", {})
+    inner, crumbs, fixtures = handle.inner_test, breadcrumbs.of(item.config), getattr(item, "funcargs", {})
 
     @functools.wraps(inner)
     def example(*args: object, **kwargs: object) -> object:
         __tracebackhide__ = True
-        notes["example"] = ", ".join(
+        crumbs["example"] = ", ".join(
             f"{name}={value!r}" for name, value in kwargs.items() if name not in fixtures
         )
         try:
@@ -49,14 +49,14 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     raise cause
 
 
-def _fit_to_kernels(test: Any) -> None:
+def _fit_to_kernels(own: Any) -> Any:
     """A deadline or phases of the test's own stay."""
     from hypothesis import HealthCheck, Phase, settings
 
-    own, default = test._hypothesis_internal_use_settings, settings.get_profile("default")
+    default = settings.get_profile("default")
     # That phase fails hundreds more examples, and each of those failures would be diagnosed.
     phases = [each for each in own.phases if each != Phase.explain or own.phases != default.phases]
-    test._hypothesis_internal_use_settings = settings(
+    return settings(
         own,
         deadline=None if own.deadline == default.deadline else own.deadline,
         phases=phases,

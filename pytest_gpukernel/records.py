@@ -23,14 +23,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from gpukernel.core.errors import DeviceFault, GpuKernelError, KernelCheckError
-from pytest_gpukernel import options, trail
+from pytest_gpukernel import breadcrumbs, options, roles
 
 if TYPE_CHECKING:
     from gpukernel.device.backend import DeviceInfo
 
 Record = dict[str, Any]
 SEED = pytest.StashKey[int]()
-IS_RUNNER = pytest.StashKey[bool]()  # set in the process that isolation starts
 _RECORD = pytest.StashKey[Record]()
 
 
@@ -49,15 +48,10 @@ def status(report: pytest.TestReport) -> str:
     return "compiled" if report.skipped and on(report).get("compiled") else report.outcome
 
 
-def is_reporter(config: pytest.Config) -> bool:
-    """Whether this is the one process that sees every report, and so the one to write files."""
-    return not hasattr(config, "workerinput") and IS_RUNNER not in config.stash
-
-
 def seed(config: pytest.Config) -> int:
     """The one seed of the run."""
     if SEED not in config.stash:
-        given = options.from_controller(config).get("seed", options.value(config, "seed"))
+        given = roles.from_controller(config).get("seed", options.of(config).seed)
         config.stash[SEED] = int.from_bytes(os.urandom(4), "big") >> 1 if given is None else given
     return config.stash[SEED]
 
@@ -68,8 +62,8 @@ def note_device(item: pytest.Item, info: DeviceInfo) -> None:
     )
 
 
-def finding(error: BaseException, launch: str) -> Record:
-    """The facts of a failure. `launch` is the last one before it."""
+def finding(error: BaseException, kernel: str) -> Record:
+    """The facts of a failure. `kernel` is the last one launched before it."""
     message = str(error).strip() or type(error).__name__
     facts = _plain(getattr(error, "facts", vars(error))) if isinstance(error, GpuKernelError) else {}
     if isinstance(error, KernelCheckError) and not facts.get("cause"):
@@ -81,20 +75,16 @@ def finding(error: BaseException, launch: str) -> Record:
         if isinstance(error, DeviceFault):
             line = re.sub(r"\b0x[0-9a-f]+|\([\d, ]+\)", "...", line)
         facts["cause"] = f"{type(error).__name__}: {line.strip()[:200]}"
-    return {**facts, "kernel": kernel_of(launch), "message": message}
+    return {**facts, "kernel": kernel, "message": message}
 
 
-def kernel_of(launch: str) -> str:
-    return re.split(r", (?:grid=|a host function)", launch)[0]
-
-
-def context(item: pytest.Item, record: Record, notes: trail.Trail) -> str:
+def context(item: pytest.Item, record: Record, crumbs: breadcrumbs.Breadcrumbs) -> str:
     """The lines under a failure: what ran where, and the command that repeats it."""
     was_shrunk = record.get("finding", {}).get("smallest")  # so the last launch was for another problem
     lines = {
-        **({"kernel": kernel_of(notes["launch"])} if was_shrunk else {"last launch": notes["launch"]}),
-        "problem": notes["problem"],
-        "example": notes["example"],
+        **({"kernel": crumbs["kernel"]} if was_shrunk else {"last launch": crumbs["launch"]}),
+        "problem": crumbs["problem"],
+        "example": crumbs["example"],
         "device": describe_device(record) if "mode" in record else "",
         "seed": str(seed(item.config)),
         "repeat": _command(item, record),
@@ -119,9 +109,9 @@ def _command(item: pytest.Item, record: Record) -> str:
         words.append("--gpukernel-compile-only")
     elif "backend" in record:
         words.append(f"--gpukernel-backend={record['backend']}")
-    if archs := options.value(config, "arch"):
+    if archs := options.of(config).archs:
         words.append(f"--gpukernel-arch={','.join(archs)}")  # all of them, as they are in the test's id
-    if tool := options.value(config, "sanitizer"):
+    if tool := options.of(config).sanitizer:
         words.append(f"--gpukernel-sanitizer={tool}")
     return shlex.join(words)
 

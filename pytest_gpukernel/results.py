@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_gpukernel import options, records
+from pytest_gpukernel import options, records, roles
 
 if TYPE_CHECKING:
     from gpukernel.bench.history import Reference, SavedTime
@@ -20,35 +20,47 @@ _REFERENCE: pytest.StashKey[Reference] = pytest.StashKey()
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if records.is_reporter(config):
-        config.pluginmanager.register(Results(config), "gpukernel-results")
+    if roles.is_reporter(config):
+        config.pluginmanager.register(Results(config))
 
 
 def reference(config: pytest.Config) -> Reference | None:
     """The saved times to compare with. A worker gets them from the controller, as it may be remote."""
-    sent = options.from_controller(config).get("saved")
-    if sent is None and not options.value(config, "compare"):
+    sent = roles.from_controller(config).get("saved")
+    if sent is None and not options.of(config).compare:
         return None
-    from gpukernel.bench.history import Reference, SavedTime, saved_times
+    from gpukernel.bench.history import Reference, SavedTime
     from gpukernel.bench.plain import from_plain
 
     if _REFERENCE not in config.stash:
-        times = (
-            saved_times(_earlier(config)) if sent is None else [from_plain(SavedTime, each) for each in sent]
-        )
-        config.stash[_REFERENCE] = Reference(times, options.value(config, "threshold"))
+        times = _saved_times(config) if sent is None else [from_plain(SavedTime, each) for each in sent]
+        config.stash[_REFERENCE] = Reference(times, options.of(config).threshold)
     return config.stash[_REFERENCE]
+
+
+def saved_for_workers(config: pytest.Config) -> list[Any] | None:
+    if not options.of(config).compare:
+        return None
+    from gpukernel.bench.plain import to_plain
+
+    return list(to_plain(_saved_times(config)))
+
+
+def _saved_times(config: pytest.Config) -> list[SavedTime]:
+    from gpukernel.bench.history import saved_times
+
+    return saved_times(_earlier(config))
 
 
 def _earlier(config: pytest.Config) -> list[Run]:
     from gpukernel.bench import history, results
 
     if _EARLIER not in config.stash:
-        path = options.value(config, "compare")
+        path = options.of(config).compare
         # The first run of a job that compares with a folder and saves to it finds nothing there.
-        is_first = path is None or (path == options.value(config, "save") and not path.exists())
+        is_first = path and path == options.of(config).save and not path.exists()
         config.stash[_EARLIER] = (
-            [] if is_first else history.merge_shards(map(results.load, results.files_in(path)))
+            [] if is_first or not path else history.merge_shards(map(results.load, results.files_in(path)))
         )
     return config.stash[_EARLIER]
 
@@ -63,10 +75,8 @@ def _as_usage_error() -> Iterator[None]:
 
 class Results:
     def __init__(self, config: pytest.Config) -> None:
-        self._config = config
-        self._save, self._compare, self._reports = (
-            options.value(config, name) for name in ("save", "compare", "report")
-        )
+        self._config, given = config, options.of(config)
+        self._save, self._compare, self._reports = given.save, given.compare, given.report
         self._tests: dict[str, dict[str, Any]] = {}
         self._written: list[str] = []
         self._run: Run | None = None
@@ -77,13 +87,6 @@ class Results:
                 _earlier(config)
                 if self._save:
                     results.check_replaceable(self._save)
-
-    def saved_for_workers(self) -> list[Any] | None:
-        if not self._compare:
-            return None
-        from gpukernel.bench.plain import to_plain
-
-        return list(to_plain(self._saved_times()))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not (record := records.on(report)):
@@ -122,17 +125,12 @@ class Results:
         if self._run:
             from gpukernel.report import terminal
 
-            saved = self._saved_times() if self._compare else None
+            saved = _saved_times(self._config) if self._compare else None
             for line in (
                 *terminal.lines(self._run, saved, every_row=self._config.getoption("verbose") > 0),
                 *self._written,
             ):
                 terminalreporter.line(line)
-
-    def _saved_times(self) -> list[SavedTime]:
-        from gpukernel.bench.history import saved_times
-
-        return saved_times(_earlier(self._config))
 
     def _results(self) -> Iterator[Result]:
         from gpukernel.bench.plain import from_plain

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpukernel import trail
+from pytest_gpukernel import breadcrumbs
 
 if TYPE_CHECKING:
     from gpukernel.device import Device
@@ -30,36 +30,36 @@ if TYPE_CHECKING:
 _SETTLING_SECONDS = 2.0
 
 
-class _Turn:
+class _GpuLock:
     """One test's hold on a GPU.
 
-    `seat` is held shared or alone. All pass `door` to get it, so that one who waits to be alone is not
+    `use` is held shared or alone. All pass `turnstile` to get it, so that one who waits to be alone is not
     overtaken for ever. `queue` is held by tests that wait in mid-run, with memory in their hands.
     """
 
     def __init__(self, config: pytest.Config, run: str, device: Device) -> None:
         self.alone = self._waiting = False
         self._device = device
-        self._trail = trail.of(config)
+        self._breadcrumbs = breadcrumbs.of(config)
         self._patience = _SETTLING_SECONDS
         # Lock files are never removed, which would race; a short name bounds their number.
         name = hashlib.sha256(f"{run} {device.info.uuid}".encode()).hexdigest()[:3]
         folder = Path(tempfile.gettempdir(), f"gpukernel-turns-{os.getuid()}")
         folder.mkdir(mode=0o700, exist_ok=True)
-        self._locks = self._door, self._seat, self._queue = [
+        self._locks = self._turnstile, self._use, self._queue = [
             os.open(folder / f"{name}.{role}", os.O_RDONLY | os.O_CREAT, 0o600)
-            for role in ("door", "seat", "queue")
+            for role in ("turnstile", "use", "queue")
         ]
         device.wait_for_memory = self.wait_for_memory
 
     def take(self, *, alone: bool) -> None:
-        with self._trail.waiting():
-            fcntl.flock(self._seat, fcntl.LOCK_UN)
+        with self._breadcrumbs.waiting():
+            fcntl.flock(self._use, fcntl.LOCK_UN)
             try:
-                self._wait_for(self._door, fcntl.LOCK_EX)
-                self._wait_for(self._seat, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+                self._wait_for(self._turnstile, fcntl.LOCK_EX)
+                self._wait_for(self._use, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
             finally:
-                fcntl.flock(self._door, fcntl.LOCK_UN)
+                fcntl.flock(self._turnstile, fcntl.LOCK_UN)
         self.alone = alone
 
     def become_alone(self) -> None:
@@ -81,7 +81,7 @@ class _Turn:
             return True
         if self._others_wait() or self._patience <= 0:
             return False
-        with self._trail.waiting():
+        with self._breadcrumbs.waiting():
             time.sleep(0.1)
         self._patience -= 0.1
         return True
@@ -93,8 +93,8 @@ class _Turn:
             return False
         traceback.clear_frames(error.__traceback__)
         self._give_memory_back()
-        fcntl.flock(self._seat, fcntl.LOCK_UN)
-        with self._trail.waiting():
+        fcntl.flock(self._use, fcntl.LOCK_UN)
+        with self._breadcrumbs.waiting():
             while self._others_wait():
                 time.sleep(0.05)
         self.take(alone=True)
@@ -138,27 +138,27 @@ class _Turn:
                 cupy.get_default_memory_pool().free_all_blocks()
 
 
-_TURN = pytest.StashKey[_Turn | None]()
+_LOCK = pytest.StashKey[_GpuLock | None]()
 
 
 @contextlib.contextmanager
 def exclusive(config: pytest.Config) -> Iterator[None]:
     """Give the running test the GPU to itself, among this run's workers, until the block ends."""
-    turn = config.stash.get(_TURN, None)
-    if turn is None or turn.alone:
+    lock = config.stash.get(_LOCK, None)
+    if lock is None or lock.alone:
         yield
         return
-    turn.become_alone()
+    lock.become_alone()
     yield  # after an error it stays alone, as the test is about to end
-    turn.take(alone=False)
+    lock.take(alone=False)
 
 
-def begin_turn(config: pytest.Config, device: Device) -> None:
-    """Wait until the test may use the GPU. The turn ends with the test."""
+def acquire(config: pytest.Config, device: Device) -> None:
+    """Wait until the test may use the GPU. The lock is held until the test ends."""
     run = getattr(config, "workerinput", {}).get("testrunuid")
-    if run and device.info.mode == "hardware" and not config.stash.get(_TURN, None):
-        turn = config.stash[_TURN] = _Turn(config, run, device)
-        turn.take(alone=False)
+    if run and device.info.mode == "hardware" and not config.stash.get(_LOCK, None):
+        lock = config.stash[_LOCK] = _GpuLock(config, run, device)
+        lock.take(alone=False)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -166,24 +166,24 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     try:
         return (yield)
     finally:
-        if turn := item.config.stash.get(_TURN, None):
-            item.config.stash[_TURN] = None
-            turn.end()
+        if lock := item.config.stash.get(_LOCK, None):
+            item.config.stash[_LOCK] = None
+            lock.end()
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Waiting does not help if those who wait hold the memory, or torch did the asking: run it again."""
     __tracebackhide__ = True
-    turn = item.config.stash.get(_TURN, None)
+    lock = item.config.stash.get(_LOCK, None)
     try:
         return (yield)
     except Exception as error:
-        if not (turn and turn.start_over(error)):
+        if not (lock and lock.start_over(error)):
             raise
     while True:
         try:
             return item.runtest()
         except Exception as error:
-            if not turn.start_over(error):
+            if not lock.start_over(error):
                 raise

@@ -72,7 +72,7 @@ def gemm_problems(
     steps = _three_sizes("multiple_of", multiple_of)
     sizes = [_sizes(*each) for each in zip(tiles, steps, (1, 1, max(1, min_k)), strict=True)]
     keywords = {"dtype": dtype, "layout": layout, **keywords}
-    if alpha_beta:  # whole numbers suit integer GEMMs too
+    if alpha_beta:  # these suit integer GEMMs too
         keywords = {"alpha": st.sampled_from((1, 2, -1)), "beta": st.sampled_from((0, 1, -2)), **keywords}
     drawn = {name: value for name, value in keywords.items() if isinstance(value, st.SearchStrategy)}
     fixed = {name: value for name, value in keywords.items() if name not in drawn}

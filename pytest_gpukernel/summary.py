@@ -7,14 +7,14 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_gpukernel import options, records
+from pytest_gpukernel import options, records, roles
 
 _MOST_LINES = 10  # of each list
 _ORIGINS = {"compiler": "compiled", "cache": "from the cache", "archive": "from the archive"}
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if records.is_reporter(config):
+    if roles.is_reporter(config):
         config.pluginmanager.register(Summary(config), "gpukernel-summary")
 
 
@@ -66,7 +66,7 @@ class Summary:
         config = self._config
         runs_tests = not any(config.getoption(name, False) for name in ("collectonly", "setuponly"))
         reached = any(mode == "hardware" for mode, _ in self._tests)
-        return options.value(config, "required") and runs_tests and not reached
+        return options.of(config).required and runs_tests and not reached
 
     def _where(self) -> Iterator[tuple[str, str]]:
         for (mode, device), tests in sorted(self._tests.items()):
@@ -78,12 +78,12 @@ class Summary:
         if self._skipped:
             yield f"{_count(len(self._skipped), 'GPU test')} skipped (-rs says why)", "yellow"
         if self._misses_the_gpu():
-            origin = options.settings(self._config)["required"].origin
+            origin = options.origin(self._config, "required")
             yield f"no test reached a GPU, and one is required ({origin})", "red"
 
     def _kernels(self) -> Iterator[tuple[str, str]]:
         if self._builds:
-            shown = [each for each in _ORIGINS if each != "archive" or options.value(self._config, "archive")]
+            shown = [each for each in _ORIGINS if each != "archive" or options.of(self._config).archive]
             counts = ", ".join(f"{self._builds[origin]} {_ORIGINS[origin]}" for origin in shown)
             yield f"kernels: {counts}; seed {records.seed(self._config)}", ""
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from gpukernel.device import Device
 
 
-class Slower(AssertionError):
+class PerformanceRegression(AssertionError):
     """A kernel takes longer than its saved time allows."""
 
 
@@ -48,10 +48,11 @@ def gpu_benchmark(request: pytest.FixtureRequest, _gpukernel_device: Device) -> 
 
     def timed(run: Callable[..., object], problem: Any = None, **keywords: Any) -> Any:
         __tracebackhide__ = True
-        keywords.setdefault("rested", bool(reference or options.value(request.config, "save")))
+        keywords.setdefault("rested", bool(reference or options.of(request.config).save))
         alone = functools.partial(sharing.exclusive, request.config)
-        gate = judge if reference else None
-        result: Any = benchmark(device, run, problem, **keywords, _judge=gate, _alone=alone)
+        result: Any = benchmark(
+            device, run, problem, **keywords, _judge=judge if reference else None, _alone=alone
+        )
         if not result.timed:
             return result
         name, result = result.name, named(result)
@@ -59,10 +60,10 @@ def gpu_benchmark(request: pytest.FixtureRequest, _gpukernel_device: Device) -> 
         records.of(item)["compiler"] = compiler_of(device.info.arch.vendor)
         records.of(item).setdefault("benchmarks", []).append(to_plain(result))
         if (compared := result.comparison) and compared.verdict == "slower":
-            raise Slower(
+            raise PerformanceRegression(
                 f"slower than saved\n{result.name} takes {result.median * 1e6:.1f} us, "
                 f"{compared.change.value - 1:.1%} more than the saved {compared.saved.median * 1e6:.1f} us, "
-                f"in two measurements; the threshold is {options.value(request.config, 'threshold'):.1%}"
+                f"in two measurements; the threshold is {options.of(request.config).threshold:.1%}"
             )
         return result
 

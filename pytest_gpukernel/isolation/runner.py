@@ -12,51 +12,31 @@ import pickle
 import signal
 import traceback
 import warnings
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from logging import StreamHandler
 from typing import Any, NoReturn
 
 import pytest
 
-from pytest_gpukernel import devices, markers, options, outcomes, records, trail
+from gpukernel.core.processes import Channel
+from pytest_gpukernel import _compat, breadcrumbs, devices, markers, options, outcomes, records, roles
 from pytest_gpukernel.capture import flush_host
-from pytest_gpukernel.isolation import measuring, sanitizer
-from pytest_gpukernel.isolation.channel import Channel
+from pytest_gpukernel.isolation import sanitizer
 
 _REPORTING = ("runtest_logstart", "runtest_logreport", "runtest_logfinish", "warning_recorded")
 _PR_SET_PDEATHSIG, _UNBUFFERED = 1, 2
 
 
-def serve_after_fork(session: pytest.Session, descriptors: list[int]) -> NoReturn:
-    channel = Channel(descriptors[0])
+def serve_after_fork(session: pytest.Session, channel: Channel, files: list[int]) -> NoReturn:
     try:
         _die_with_parent()
         gc.freeze()  # or each collection would copy the pages that the two processes share
-        _disown_fixtures(session)
-        Runner(session, channel, descriptors[1:]).serve()
+        _compat.disown_fixtures(session)  # they belong to the supervisor
+        Runner(session, channel, files).serve()
     except Exception:
         channel.send("error", traceback.format_exc())
     finally:
         os._exit(0)
-
-
-def _disown_fixtures(session: pytest.Session) -> None:
-    """What is set up already belongs to the supervisor, which will tear it down."""
-    for finalizers, _ in session._setupstate.stack.values():
-        for each in finalizers:
-            # A change of parameter ends a fixture early, through its own list.
-            fixture = getattr(getattr(each, "func", None), "__self__", None)
-            if isinstance(fixture, pytest.FixtureDef):
-                fixture._finalizers.clear()
-        finalizers.clear()
-
-
-def _withhold(config: pytest.Config, hooks: Iterable[str], plugins: list[object]) -> None:
-    """From now on, these plugins are not told of these hooks."""
-    for name in (f"pytest_{each}" for each in hooks):
-        caller = config.pluginmanager.subset_hook_caller(name, plugins)
-        for relay in (config.pluginmanager.hook, config.hook):  # in pytest 8, the second keeps copies
-            setattr(relay, name, caller)
 
 
 class Fresh:
@@ -65,8 +45,8 @@ class Fresh:
     def __init__(self, config: pytest.Config, descriptors: list[int]) -> None:
         _die_with_parent()
         self._channel, self._files = Channel(descriptors[0]), descriptors[1:]
-        config.stash[records.SEED], self._worker_input = self._channel.receive() or ()
-        config.stash[records.IS_RUNNER] = True
+        config.stash[records.SEED], self._worker_input = self._channel.receive()
+        config.stash[roles.IS_RUNNER] = True
         vars(config.option).update(numprocesses=0, dist="no", distload=False, tx=[], cacheclear=False)
         self._terminal: Any = None
 
@@ -75,8 +55,10 @@ class Fresh:
         manager = session.config.pluginmanager
         self._terminal = manager.get_plugin("terminalreporter")
         others = [self._terminal] if self._terminal else []
-        _withhold(session.config, ("collection", "collectreport", "collection_finish", "deselected"), others)
-        with _silenced(self._terminal):
+        _compat.withhold(
+            session.config, ("collection", "collectreport", "collection_finish", "deselected"), others
+        )
+        with _compat.silenced(self._terminal):
             return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -99,8 +81,8 @@ class Runner:
     def __init__(self, session: pytest.Session, channel: Channel, files: list[int]) -> None:
         self._session, self._config, self._channel = session, session.config, channel
         self._items = {item.nodeid: item for item in session.items}
-        self._trail = self._config.stash[trail.TRAIL] = trail.Trail(files[0])
-        self._config.stash[records.IS_RUNNER] = True
+        self._breadcrumbs = self._config.stash[breadcrumbs.BREADCRUMBS] = breadcrumbs.Breadcrumbs(files[0])
+        self._config.stash[roles.IS_RUNNER] = True
         self._has_begun = False  # pytest tells a new plugin of every earlier warning
         self._share_output(*files[1:])
         option, logging = self._config.option, self._config.pluginmanager.get_plugin("logging-plugin")
@@ -112,62 +94,57 @@ class Runner:
         manager = self._config.pluginmanager
         others = list(manager.get_plugins())
         manager.register(self)
-        _withhold(self._config, _REPORTING, others)
-        if options.value(self._config, "sanitizer"):
+        _compat.withhold(self._config, _REPORTING, others)
+        if options.of(self._config).sanitizer:
             manager.register(sanitizer.Findings())
 
     def serve(self) -> None:
         try:
-            while not self._run(*(self._channel.receive() or ())[1:]):
+            while not self._run(*self._channel.receive()):
                 pass
         except EOFError:
             pass
         except KeyboardInterrupt:
-            self._last_words("interrupted")
+            self._channel.send("interrupted")
         except pytest.exit.Exception as request:
-            self._last_words("exit", request.msg, request.returncode)
+            self._channel.send("exit", request.msg, request.returncode)
         except BaseException:
-            self._last_words("error", traceback.format_exc())
+            self._channel.send("error", traceback.format_exc())
         finally:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor will not wait for long
             with contextlib.suppress(BaseException):
-                self._session._setupstate.teardown_exact(None)
+                _compat.tear_down(self._session, None)
             flush_host()
 
     def _run(self, name: str, following: str | None) -> bool:
-        """`following` is empty if the next test runs elsewhere. Returns whether this process is spent."""
+        """`following` is empty if the next test runs elsewhere. Returns whether this process must go."""
         if name not in self._items:
             raise LookupError(f"{name} was not collected again; test ids must be the same in every process")
         item, session = self._items[name], self._session
         nextitem = None if following is None else self._items.get(following, session)
         item.ihook.pytest_runtest_protocol(item=item, nextitem=nextitem)
-        self._trail.allow(math.inf)
-        if lines := measuring.take():
+        self._breadcrumbs.allow(math.inf)
+        if lines := _compat.take_coverage():
             self._tell("coverage", lines)
         if session.shouldstop or session.shouldfail:
             self._tell("stop", session.shouldstop, session.shouldfail)
-        is_spent = item.stash.get(outcomes.SPOILED, False) or any(each.lost for each in devices.opened())
-        self._channel.send("done", is_spent)
-        return is_spent
+        must_restart = item.stash.get(outcomes.NEEDS_RESTART, False) or any(
+            each.lost for each in devices.opened()
+        )
+        self._channel.send("done", must_restart)
+        return must_restart
 
     def _tell(self, *message: object, wait: bool = True) -> None:
         """Waiting for the answer keeps the two processes' output in order."""
-        with self._trail.waiting():
+        with self._breadcrumbs.waiting():
             self._channel.send(*message)
             if wait:
                 self._channel.send("caught up?")
                 self._channel.receive()
 
-    def _last_words(self, *message: object) -> None:
-        with contextlib.suppress(ConnectionError):
-            self._channel.send(*message)
-
     def _share_output(self, output: int, errors: int, stack: int) -> None:
         """Capture into the supervisor's files, so that it has what a dying test wrote."""
-        capture = getattr(self._config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
-        for stream, descriptor in (("out", output), ("err", errors)):
-            if hasattr(each := getattr(capture, stream, None), "targetfd"):
-                os.dup2(descriptor, each.tmpfile.fileno())  # type: ignore[union-attr]
+        _compat.capture_into(self._config, output, errors)
         libc = ctypes.CDLL(None)
         libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, 0)
         faulthandler.enable(stack, all_threads=False)
@@ -201,16 +178,16 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self) -> Generator[None, object, object]:
-        self._trail.allow(math.inf)
+        self._breadcrumbs.allow(math.inf)
         return (yield)
 
     def pytest_enter_pdb(self) -> None:
-        self._trail.allow(math.inf)
+        self._breadcrumbs.allow(math.inf)
 
     def _start_phase(self, item: pytest.Item) -> None:
-        self._trail.keep_state(records.of(item))
+        self._breadcrumbs.keep_state(records.of(item))
         with contextlib.suppress(ValueError):  # a bad marker, which fails the test
-            self._trail.allow(markers.timeout(item))
+            self._breadcrumbs.allow(markers.timeout(item))
 
 
 def _portable_parts(data: dict[str, object]) -> dict[str, object]:
@@ -224,15 +201,6 @@ def _portable(value: object) -> object:
     except Exception:
         return [tuple(map(str, each)) for each in value] if isinstance(value, list) else repr(value)
     return value
-
-
-@contextlib.contextmanager
-def _silenced(terminal: Any) -> Generator[None, None, None]:
-    with contextlib.ExitStack() as stack:
-        if terminal:
-            stack.callback(setattr, terminal._tw, "_file", terminal._tw._file)
-            terminal._tw._file = stack.enter_context(open(os.devnull, "w"))  # noqa: PTH123
-        yield
 
 
 def _die_with_parent() -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import pytest
 
-from pytest_gpukernel import markers, records
-from pytest_gpukernel.isolation import is_handed_over, measuring
+from pytest_gpukernel import _compat, markers, records
 from pytest_gpukernel.isolation.process import RunnerProcess
+from pytest_gpukernel.roles import is_handed_over
 
 _MOST_OUTPUT = 2**20  # characters of each stream that a crash report keeps
 _POLL_SECONDS = 0.1
@@ -34,10 +34,10 @@ class Supervisor:
         self._phase, start = "setup", time.time()
         runner = self._runner = self._runner or RunnerProcess(self._session)
         following = None if item is self._last else nextitem
-        runner.send("run", item.nodeid, following and (following.nodeid if is_handed_over(following) else ""))
+        runner.send(item.nodeid, following and (following.nodeid if is_handed_over(following) else ""))
         if cause := self._follow(runner, item):
             self._report_death(runner, item, cause, start)
-        if runner.is_spent or following is None:
+        if cause or runner.must_restart or following is None:
             self._retire(patience=0 if cause else 5)
         self._tear_down_ours(item, nextitem)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -53,7 +53,7 @@ class Supervisor:
     def _tear_down_ours(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """A plain test before this one may have left their package set up in this process."""
         call = pytest.CallInfo.from_call(
-            lambda: self._session._setupstate.teardown_exact(nextitem), "teardown", reraise=KeyboardInterrupt
+            lambda: _compat.tear_down(self._session, nextitem), "teardown", reraise=KeyboardInterrupt
         )
         if call.excinfo:
             item.ihook.pytest_runtest_logreport(report=pytest.TestReport.from_item_and_call(item, call))
@@ -67,21 +67,18 @@ class Supervisor:
         """Pass on what the runner says until the test is over. Returns why it is not, if it never will be."""
         while True:
             try:
-                kind, *content = runner.receive(min(_POLL_SECONDS, max(runner.trail.seconds_left(), 0))) or (
-                    "",
-                )
+                patience = min(_POLL_SECONDS, runner.breadcrumbs.seconds_left())
+                kind, *content = runner.receive(patience) or ("",)
             except EOFError:
-                from gpukernel.core.workers import describe_exit
-
-                return f"the test's process {describe_exit(runner.wait(5))}"
+                return f"the test's process {runner.fate(5)}"
             if kind == "done":
-                runner.is_spent = content[0]
+                runner.must_restart = content[0]
                 return None
             if kind == "caught up?":
                 runner.send("go on")
             elif kind:
                 self._handle(item, kind, *content)
-            elif runner.trail.seconds_left() <= 0:
+            elif runner.breadcrumbs.seconds_left() <= 0:
                 return f"the test overran its timeout of {markers.timeout(item):g} s"
 
     def _handle(self, item: pytest.Item, kind: str, *content: Any) -> None:
@@ -99,7 +96,7 @@ class Supervisor:
                 kwargs={**details, "nodeid": item.nodeid, "location": None}
             )
         elif kind == "coverage":
-            measuring.add(content[0])
+            _compat.add_coverage(content[0])
         elif kind == "stop":
             self._session.shouldstop, self._session.shouldfail = content
         elif kind == "interrupted":
@@ -111,12 +108,12 @@ class Supervisor:
 
     def _report_death(self, runner: RunnerProcess, item: pytest.Item, cause: str, start: float) -> None:
         runner.kill()
-        notes, phase = runner.trail, self._phase or "teardown"
-        record = {**records.of(item), **runner.trail.state(), "seed": records.seed(self._config)}
-        finding = {"cause": cause, "kernel": records.kernel_of(notes["launch"]), "message": cause}
+        crumbs, phase = runner.breadcrumbs, self._phase or "teardown"
+        record = {**records.of(item), **runner.breadcrumbs.state(), "seed": records.seed(self._config)}
+        finding = {"cause": cause, "kernel": crumbs["kernel"], "message": cause}
         output, errors, stack = (text[-_MOST_OUTPUT:] for text in runner.output())
         text = "\n\n".join(
-            filter(None, (f"{cause}, during {phase}", records.context(item, record, notes), stack))
+            filter(None, (f"{cause}, during {phase}", records.context(item, record, crumbs), stack))
         )
         sections = [
             (f"Captured {name} {phase}", each)

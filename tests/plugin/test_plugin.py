@@ -96,7 +96,7 @@ def test_a_flag_beats_a_variable_which_beats_the_ini_file(project, monkeypatch):
     project.run_pytest().stdout.fnmatch_lines(["*imitating sm_89"])
     project.run_pytest("--gpukernel-arch=gfx90a:xnack-").stdout.fnmatch_lines(["*imitating gfx90a"])
     monkeypatch.setenv("GPUKERNEL_SEED", "soon")
-    project.run_pytest().stderr.fnmatch_lines(["ERROR: GPUKERNEL_SEED: use a whole number*"])
+    project.run_pytest().stderr.fnmatch_lines(["ERROR: GPUKERNEL_SEED: use a non-negative integer*"])
 
 
 @pytest.mark.parametrize("capture", ["fd", "no"])

@@ -51,7 +51,7 @@ def test_a_saved_run_says_where_it_was_measured(saved):
     ("takes", "verdict", "options"),
     [(101, "same +1.0%", ()), (90, "faster -10.0%", ()), (105, "same +5.0%", ("--gpukernel-threshold=8",))],
 )
-def test_the_gate_passes(machine, saved, monkeypatch, takes, verdict, options):
+def test_no_regression_passes(machine, saved, monkeypatch, takes, verdict, options):
     monkeypatch.setenv("TAKES", str(takes))
     result = machine.run_pytest("--gpukernel-compare=saved.json", *options)
     result.assert_outcomes(passed=2)

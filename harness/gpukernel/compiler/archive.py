@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import json
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from gpukernel.compiler import encoding
 from gpukernel.compiler.programs import file_identity
 from gpukernel.compiler.records import Binary
+from gpukernel.core import journal
 
 if TYPE_CHECKING:
     from gpukernel.kpack import PackedKernelArchive
@@ -20,34 +20,12 @@ if TYPE_CHECKING:
 _FORMAT_VERSION = 1
 
 
-class Prebuilt(NamedTuple):
-    """One binary on its way into an archive, in plain values that can travel between processes."""
-
-    name: str
-    arch: str
-    content: bytes
-
-
-_collectors: list[Callable[[Prebuilt], None]] = []
-
-
-@contextlib.contextmanager
-def collecting(collector: Callable[[Prebuilt], None]) -> Iterator[None]:
-    """Pass `collector` each binary for a real GPU that is built or found in the cache."""
-    _collectors.append(collector)
-    try:
-        yield
-    finally:
-        _collectors.remove(collector)
-
-
 def offer(name: str, arch: str, binary: Binary) -> None:
-    for collector in _collectors:
-        collector(Prebuilt(name, arch, encoding.encode(binary)))
+    journal.record(journal.Archivable(name, arch, functools.partial(encoding.encode, binary)))
 
 
-def write_archive(path: Path, binaries: Iterable[Prebuilt]) -> int:
-    """Write one archive of all `binaries`, without repeats, and return how many it holds."""
+def write_archive(path: Path, binaries: Iterable[tuple[str, str, bytes]]) -> int:
+    """Write `binaries` (name, target, encoded) without repeats, and return how many the archive holds."""
     from gpukernel.kpack import KpackWriter
 
     distinct = {(name, arch): content for name, arch, content in binaries}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -11,22 +11,7 @@ _T = TypeVar("_T")
 
 def in_background(function: Callable[[], _T]) -> Callable[[], _T]:
     """Start `function`, and return what waits for its result or raises its error."""
-    results: list[_T] = []
-    errors: list[Exception] = []
-
-    def work() -> None:
-        try:
-            results.append(function())
-        except Exception as error:
-            errors.append(error)
-
-    def wait() -> _T:
-        if not results:
-            thread.join()
-            if errors:
-                raise errors[0]
-        return results[0]
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    return wait
+    pool = ThreadPoolExecutor(1)  # its own, since a shared one would not survive a fork
+    future = pool.submit(function)
+    pool.shutdown(wait=False)
+    return future.result

@@ -27,6 +27,14 @@ class Built(NamedTuple):
     origin: Literal["compiler", "cache", "archive", "failed"]
 
 
+class Archivable(NamedTuple):
+    """A binary for a real GPU is at hand. `name` is what an archive files it under."""
+
+    name: str
+    arch: str
+    encode: Callable[[], bytes]
+
+
 class Launching(NamedTuple):
     """A kernel is about to be launched, or a host function (with no grid and block) called."""
 
@@ -50,7 +58,7 @@ class Remark(NamedTuple):
     text: str
 
 
-Entry = Compiling | Built | Launching | Checking | Remark
+Entry = Compiling | Built | Archivable | Launching | Checking | Remark
 _listeners: list[Callable[[Entry], None]] = []
 
 

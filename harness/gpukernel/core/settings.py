@@ -1,58 +1,51 @@
-"""Settings that the harness reads with or without pytest: `GPUKERNEL_*` variables, or an override."""
+"""The one table of settings. Each is a `GPUKERNEL_*` variable; under pytest, a flag and an ini key too."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from gpukernel.core.arch import resolve
 
 BACKENDS = ("auto", "cuda", "pycuda", "hip", "cpu")
+_SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
+_RUNS = ".gpukernel"
+_T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The values in force."""
-
-    backend: str  # what `open_device("auto")` opens
-    arch: str | None  # what the emulator imitates unless told
-    seed: int | None  # of a check that is given none
-    cache_dir: Path
-    cache_bytes: int
-    archive: Path | None  # prebuilt kernels, tried before any compiler
+def switch(text: str) -> bool:
+    if text.lower() not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError(f"use on or off, not {text!r}")
+    return text.lower() in ("1", "true", "yes", "on")
 
 
-_overrides: list[dict[str, Any]] = []
+def one_of(*choices: str) -> Callable[[str], str]:
+    def choice(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"use one of {', '.join(choices)}, not {text!r}")
+        return text
+
+    return choice
 
 
-def current() -> Settings:
-    """The settings now: the innermost override, else the environment, else the default."""
-    cache_home = _variable("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
-    archive, cache_megabytes = _variable("GPUKERNEL_ARCHIVE"), _integer("GPUKERNEL_CACHE_MB")
-    settings = Settings(
-        backend=_variable("GPUKERNEL_BACKEND") or "auto",
-        arch=_variable("GPUKERNEL_ARCH"),
-        seed=_integer("GPUKERNEL_SEED"),
-        cache_dir=Path(_variable("GPUKERNEL_CACHE_DIR") or Path(cache_home, "gpukernel")).absolute(),
-        cache_bytes=(2048 if cache_megabytes is None else cache_megabytes) * 2**20,
-        archive=Path(archive) if archive else None,
-    )
-    for changes in _overrides:
-        settings = replace(settings, **changes)
-    return settings
+def seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) or math.inf
+    raise ValueError(f"use a number of seconds, or 0 for no limit, not {text!r}")
 
 
-@contextlib.contextmanager
-def override(**changes: Any) -> Iterator[None]:
-    """Change fields of `Settings` for the whole process until the block ends."""
-    _overrides.append(changes)
-    try:
-        yield
-    finally:
-        _overrides[:] = [other for other in _overrides if other is not changes]
+def integer(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,19}", text):
+        raise ValueError(f"use a non-negative integer of at most 19 digits, not {text!r}")
+    return int(text)
 
 
 def shard_of(text: str) -> tuple[int, int]:
@@ -63,12 +56,115 @@ def shard_of(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _variable(name: str) -> str | None:
-    return os.environ.get(name, "").strip() or None
+def _archs(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(resolve(name).name for name in re.findall(r"[^,\s]+", text) or [text]))
 
 
-def _integer(name: str) -> int | None:
-    text = _variable(name)
-    if text is not None and not text.isdecimal():
-        raise ValueError(f"{name} must be a whole number, not {text!r}")
-    return None if text is None else int(text)
+def _percent(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,4}(?:\.[0-9]+)?)\s*%?", text)
+    if not match or not float(match[1]):
+        raise ValueError(f"use a percentage such as 5%, not {text!r}")
+    return float(match[1]) / 100
+
+
+def _reports(text: str) -> tuple[Path, ...]:
+    return tuple(Path(name) for name in re.split(r"(?<=\.html),|(?<=\.md),", text))
+
+
+@dataclass
+class Option(Generic[_T]):
+    """One row of `Settings`. As an attribute, it reads its variable unless the instance has a value."""
+
+    parse: Callable[[str], _T]  # raises ValueError
+    default: _T
+    help: str
+    metavar: str | None = None  # None for a flag that takes no value
+    bare: str | None = None  # what the flag means without a value
+    name: str = ""  # for users, if not the attribute's
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self.attribute, self.key = attribute, f"gpukernel_{self.name or attribute}"
+        self.flag, self.variable = f"--{self.key.replace('_', '-')}", self.key.upper()
+
+    def __get__(self, instance: object, owner: type) -> _T:
+        text = os.environ.get(self.variable, "").strip()
+        return self.read(text, self.variable, Path()) if text else self.default
+
+    def read(self, text: str, origin: str, folder: Path) -> Any:
+        """The value of `text`, with relative paths anchored to `folder`. An error names `origin`."""
+        try:
+            return _anchored(self.parse(text), folder)
+        except ValueError as error:
+            raise ValueError(f"{origin}: {error}") from None
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_anchored(each, folder) for each in value)
+    return (folder / os.path.expanduser(value)).absolute() if isinstance(value, Path) else value  # noqa: PTH111
+
+
+class Settings:
+    """The values given, else those of the environment, else the defaults."""
+
+    backend = Option(one_of(*BACKENDS), "auto", f"what runs the kernels: {', '.join(BACKENDS)}", "NAME")
+    archs = Option[tuple[str, ...]](_archs, (), "the GPUs to imitate or compile for", "A[,B]", name="arch")
+    required = Option(switch, False, "fail where there is no GPU, or no test reached one")
+    seed = Option(integer, None, "the seed of every check's inputs (default: a new one each run)", "N")
+    timeout = Option(seconds, 300.0, "the longest that a test may run (default: 300; 0 is no limit)", "S")
+    chosen_cache_dir = Option(Path, None, "where compiled kernels are kept", "DIR", name="cache_dir")
+    cache_mb = Option(integer, 2048, "the most that the cache may hold (default: 2048)", "MIB")
+    compile_only = Option(switch, False, "build each test's kernels, and run none")
+    write_archive = Option(Path, None, "store all that was built for real GPUs in a kpack archive", "FILE")
+    archive = Option(Path, None, "take kernels from this archive instead of compiling them", "FILE")
+    shard = Option(shard_of, None, "run one part of the suite, such as 2/8", "INDEX/COUNT")
+    save = Option(Path, None, "store results in a JSON file, or as a new file in a folder", "PATH", _RUNS)
+    compare = Option(Path, None, "fail tests that are slower than in this file or folder", "PATH", _RUNS)
+    threshold = Option(_percent, 0.03, "the slowdown that counts as a regression (default: 3%)", "PERCENT")
+    report = Option[tuple[Path, ...]](
+        _reports, (), "write a page (.html) or a CI summary (.md)", "FILE[,FILE]"
+    )
+    isolation = Option(switch, True, "run GPU tests in a process that is replaced after a fault", "on|off")
+    sanitizer = Option(
+        one_of(*_SANITIZERS), None, f"run GPU tests under compute-sanitizer: {', '.join(_SANITIZERS)}", "TOOL"
+    )
+    fit_workers = Option(switch, False, "make `-n auto` fit the GPUs, the memory and the cores")
+    claim_marker = Option(switch, False, "act on the gpu marker even where the project registers it")
+
+    def __init__(self, **values: Any) -> None:
+        vars(self).update(values)
+
+    @cached_property
+    def arch(self) -> str | None:
+        """What the emulator imitates unless told."""
+        return next(iter(self.archs), None)
+
+    @cached_property
+    def cache_dir(self) -> Path:
+        home = os.environ.get("XDG_CACHE_HOME", "").strip() or os.path.expanduser("~/.cache")  # noqa: PTH111
+        return self.chosen_cache_dir or Path(home, "gpukernel").absolute()
+
+    @cached_property
+    def cache_bytes(self) -> int:
+        return self.cache_mb * 2**20
+
+
+OPTIONS: list[Option[Any]] = [each for each in vars(Settings).values() if isinstance(each, Option)]
+_overrides: list[dict[str, Any]] = []
+
+
+def current() -> Settings:
+    """The settings now: the innermost override, else the environment, else the default."""
+    return Settings(**{name: value for changes in _overrides for name, value in changes.items()})
+
+
+@contextlib.contextmanager
+def override(**changes: Any) -> Iterator[None]:
+    """Change attributes of `Settings` for the whole process until the block ends."""
+    if unknown := changes.keys() - vars(Settings):
+        raise TypeError(f"there is no setting {', '.join(unknown)}")
+    _overrides.append(changes)
+    try:
+        yield
+    finally:
+        _overrides[:] = [other for other in _overrides if other is not changes]

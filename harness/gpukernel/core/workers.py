@@ -7,21 +7,18 @@ every pending task when that happens, and cannot stop a single one. Here it cost
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import math
-import os
 import pickle
-import signal
 import subprocess
 import sys
 import time
 import traceback
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
-from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, Generic, Literal, TypeVar
 
-__all__ = ["Outcome", "describe_exit", "run_tasks"]
+from gpukernel.core.errors import GpuKernelError
+from gpukernel.core.processes import Channel, Child, any_readable
 
 Task = TypeVar("Task")
 Value = TypeVar("Value")
@@ -45,6 +42,7 @@ class Outcome(Generic[Task, Value]):
     value: Value | None = None
     error: str = ""
     traceback: str = ""
+    raised: type[GpuKernelError] | None = None  # the exception's class, if it is one of ours
 
     @property
     def ok(self) -> bool:
@@ -100,7 +98,7 @@ def _collect(pool: list[_Worker]) -> Generator[Outcome[Any, Any], None, None]:
     """Wait a moment for news, yield the tasks that ended, and drop the workers that they spoiled."""
     busy = [worker for worker in pool if not worker.idle]
     patience = min(worker.deadline for worker in busy) - time.monotonic()
-    wait([worker.connection for worker in busy], max(0.0, min(patience, _LIVENESS_SECONDS)))
+    any_readable([worker.child.channel for worker in busy], min(patience, _LIVENESS_SECONDS))
     for worker in busy:
         outcome = worker.poll()
         if outcome is None:
@@ -120,22 +118,15 @@ class _Worker:
         self._timeout = timeout
         self._ready = False
         self._task: Any = None
-        self.connection, far_end = Pipe()
-        watched, self._lifeline = os.pipe()
-        with far_end, os.fdopen(watched, "rb"):
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, str(far_end.fileno()), *map(str, sys.path)],
-                stdin=subprocess.DEVNULL,
-                pass_fds=(far_end.fileno(), watched),
-                start_new_session=True,
-            )
-            _kill_group_on_hangup(watched, self._process.pid)
-        self._send(function)
+        self.child = Child()
+        command = [sys.executable, "-c", _BOOTSTRAP, str(self.child.far), *map(str, sys.path)]
+        self.child.spawn(command, detached=True, stdin=subprocess.DEVNULL)
+        self.child.send(function)
 
     def assign(self, task: Any) -> None:
         self._task, self.idle = task, False
         if self._ready:
-            self._send(pickle.dumps(task))
+            self.child.send(pickle.dumps(task))
             self.deadline = time.monotonic() + self._timeout
 
     def poll(self) -> Outcome[Any, Any] | None:
@@ -155,73 +146,38 @@ class _Worker:
 
     def stop(self) -> None:
         """End the process and its descendants. An idle one may first exit by itself, to flush its files."""
-        self.connection.close()
-        if self.idle:
-            self._await_exit()
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        os.close(self._lifeline)
+        self.child.end(_EXIT_SECONDS if self.idle else 0)
 
     def _report(self) -> tuple[Any, ...] | None:
-        alive = self._process.poll() is None
-        if self.connection.poll():
-            try:
-                return tuple(self.connection.recv())
-            except (EOFError, OSError):
-                alive = False
-        if not alive:
-            return "crashed", None, f"the worker {describe_exit(self._await_exit())}"
+        try:
+            if report := self.child.receive(0):
+                return report
+        except EOFError:
+            return "crashed", None, f"the worker {self.child.fate(_EXIT_SECONDS)}"
         if time.monotonic() >= self.deadline:
             limit = self._timeout if self._ready else _STARTUP_SECONDS
             return "timeout", None, f"no answer within {limit:g} s"
         return None
 
-    def _send(self, payload: bytes) -> None:
-        # If the worker has died, the next poll says so.
-        with contextlib.suppress(ConnectionError):
-            self.connection.send_bytes(payload)
-
-    def _await_exit(self) -> int | None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_EXIT_SECONDS)
-        return self._process.returncode
-
-
-def _kill_group_on_hangup(pipe: int, group: int) -> None:
-    """Have the kernel kill a process group when the pipe's writer goes, however it goes.
-
-    Unlike a watchdog thread this needs no GIL, and unlike a parent-death signal it reaches compilers too.
-    """
-    fcntl.fcntl(pipe, fcntl.F_SETOWN, -group)
-    fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(pipe, fcntl.F_SETFL, fcntl.fcntl(pipe, fcntl.F_GETFL) | os.O_ASYNC)
-
-
-def describe_exit(code: int | None) -> str:
-    """What became of a process, to follow its name."""
-    if code is None:
-        return "closed its connection"
-    if code >= 0:
-        return f"exited with status {code}"
-    return f"was killed by signal {-code} ({signal.strsignal(-code)})"
-
 
 def _serve(descriptor: int) -> None:
     """A worker's life: load the function, then answer tasks until the parent hangs up."""
-    os.set_inheritable(descriptor, False)
-    connection = Connection(descriptor)
-    with contextlib.suppress(EOFError, ConnectionError):
-        loaded: list[Callable[[Any], Any]] = []
-        connection.send_bytes(_attempt(loaded.append, connection.recv_bytes()))
+    channel = Channel(descriptor)
+    loaded: list[Callable[[Any], Any]] = []
+    with contextlib.suppress(EOFError):
+        _answer(channel, loaded.append)
         while loaded:
-            connection.send_bytes(_attempt(loaded[0], connection.recv_bytes()))
+            _answer(channel, loaded[0])
 
 
-def _attempt(function: Callable[[Any], Any], argument: bytes) -> bytes:
+def _answer(channel: Channel, function: Callable[[Any], Any]) -> None:
+    (argument,) = channel.receive()
     try:
-        return pickle.dumps(("done", function(pickle.loads(argument))))
+        try:
+            value = function(pickle.loads(argument))
+        finally:
+            sys.stdout.flush()
+        channel.send("done", value)
     except Exception as error:
-        return pickle.dumps(("raised", None, f"{type(error).__name__}: {error}", traceback.format_exc()))
-    finally:
-        sys.stdout.flush()
+        ours = type(error) if isinstance(error, GpuKernelError) else None
+        channel.send("raised", None, f"{type(error).__name__}: {error}", traceback.format_exc(), ours)

@@ -30,7 +30,7 @@ def render(runs: Sequence[Run]) -> str:
         parts += [
             "### Times",
             _table(tables.times(run)),
-            *map(_text, tables.gate_notes(run, saved_times(list(runs[:-1])))),
+            *map(_text, tables.regression_notes(run, saved_times(list(runs[:-1])))),
         ]
     return "\n\n".join(parts) + "\n"
 

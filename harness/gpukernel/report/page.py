@@ -82,7 +82,7 @@ def _speed(runs: Sequence[Run]) -> Iterator[str]:
     yield "</div>"
     yield _table(tables.times(runs[-1]))
     yield from (
-        f"<p>{escape(note)}</p>" for note in tables.gate_notes(runs[-1], saved_times(list(runs[:-1])))
+        f"<p>{escape(note)}</p>" for note in tables.regression_notes(runs[-1], saved_times(list(runs[:-1])))
     )
 
 

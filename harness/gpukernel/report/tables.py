@@ -74,14 +74,14 @@ def times(run: Run) -> Table:
     return Table([header[index] for index in kept], [[row[index] for index in kept] for row in rows])
 
 
-def gate_notes(run: Run, saved: Iterable[SavedTime]) -> list[str]:
+def regression_notes(run: Run, saved: Iterable[SavedTime]) -> list[str]:
     """Why some times were not compared, and which tests are new or gone."""
     now = timed(run)
     verdicts = [(test, each.comparison) for test, each in now if each.comparison]
-    reasons = Counter(f"{gate.verdict}: {gate.reason}" for _, gate in verdicts if gate.reason)
+    reasons = Counter(f"{compared.verdict}: {compared.reason}" for _, compared in verdicts if compared.reason)
     cards, present = {test.device.name for test, _ in now if test.device}, {test.id for test in run.tests}
     lists = {
-        "new": {test.id for test, gate in verdicts if gate.verdict == "new"},
+        "new": {test.id for test, compared in verdicts if compared.verdict == "new"},
         "vanished, or not selected": {each.test for each in saved if each.current and each.card in cards}
         - present,
     }
@@ -99,7 +99,7 @@ def duration(seconds: float) -> str:
 
 
 def _figures(each: Benchmark) -> list[str]:
-    timing, gate, speedup = each.timing, each.comparison, each.baseline and each.baseline.speedup
+    timing, compared, speedup = each.timing, each.comparison, each.baseline and each.baseline.speedup
     notes = [f"throttled to {timing.clock / 1e6:.0f} MHz"] if timing.throttled and timing.clock else []
     return [
         duration(timing.median),
@@ -108,7 +108,9 @@ def _figures(each: Benchmark) -> list[str]:
         f"{each.gbps:.0f}" if each.gbps else "",
         f"{each.roofline_share:.0%}" if each.roofline_share else "",
         f"{speedup.value:.2f}x ({speedup.low:.2f} to {speedup.high:.2f})" if speedup else "",
-        (f"{gate.verdict} {gate.change.value - 1:+.1%}" if gate.change else gate.verdict) if gate else "",
+        (f"{compared.verdict} {compared.change.value - 1:+.1%}" if compared.change else compared.verdict)
+        if compared
+        else "",
         ", ".join(notes + ["includes host time"] * timing.synchronous),
     ]
 

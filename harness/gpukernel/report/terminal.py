@@ -22,4 +22,4 @@ def lines(run: Run, saved: Sequence[SavedTime] | None, *, every_row: bool = Fals
     if len(shown) < len(rows):
         yield f"and {len(rows) - len(shown)} more (-v shows them)"
     if saved is not None:
-        yield from tables.gate_notes(run, saved)
+        yield from tables.regression_notes(run, saved)

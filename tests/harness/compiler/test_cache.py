@@ -10,7 +10,7 @@ from gpukernel.compiler.building import build
 from gpukernel.compiler.cache import Cache
 from gpukernel.compiler.nvidia import nvrtc
 from gpukernel.compiler.records import Request
-from gpukernel.core import arch, settings
+from gpukernel.core import arch, journal, settings
 
 pytestmark = pytest.mark.skipif(not nvrtc.identity(), reason="NVRTC is not installed")
 
@@ -149,10 +149,11 @@ def test_a_mended_header_ends_a_remembered_error(source, origins):
 
 
 def test_an_archive_serves_a_moved_project_but_never_a_changed_one(source, tmp_path, origins):
-    binaries = []
-    with archive.collecting(binaries.append):
+    entries = []
+    with journal.listening(entries.append):
         original = built(source)
         built(source, "sm_90")
+    binaries = [(*each[:2], each.encode()) for each in entries if isinstance(each, journal.Archivable)]
     assert archive.write_archive(tmp_path / "kernels.kpack", binaries * 2) == 2
     moved = source.parent.rename(tmp_path / "elsewhere") / source.name
     with settings.override(archive=tmp_path / "kernels.kpack"):

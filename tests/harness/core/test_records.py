@@ -100,8 +100,8 @@ def test_an_override_outranks_the_environment(monkeypatch):
     with settings.override(cache_bytes=5):
         assert settings.current().cache_bytes == 5
     monkeypatch.setenv("GPUKERNEL_CACHE_MB", "lots")
-    with pytest.raises(ValueError, match="GPUKERNEL_CACHE_MB must be a whole number"):
-        settings.current()
+    with pytest.raises(ValueError, match="GPUKERNEL_CACHE_MB: use a non-negative integer"):
+        settings.current().cache_bytes  # noqa: B018
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):

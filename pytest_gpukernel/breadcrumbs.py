@@ -1,6 +1,6 @@
 """What a test is doing and how long it has left, kept where another process can read it.
 
-A process that crashes or hangs cannot say why, so it leaves this trail as it goes.
+A process that crashes or hangs cannot say why, so it leaves breadcrumbs as it goes.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import pytest
 
 from gpukernel.core import journal
 
-_NOTES = ("launch", "problem", "example", "state")
+_NOTES = ("kernel", "launch", "problem", "example", "state")
 _STATE = ("mode", "device", "arch", "backend")
 _NOTE_BYTES = 4096
 _DEADLINE = struct.Struct("d")  # aligned, so that a reader never sees half of it
@@ -25,7 +25,7 @@ _LENGTH = struct.Struct("I")
 SIZE = _DEADLINE.size + len(_NOTES) * _NOTE_BYTES
 
 
-class Trail:
+class Breadcrumbs:
     """A few named notes and a deadline, in a file if given one and otherwise in private memory."""
 
     def __init__(self, descriptor: int | None = None) -> None:
@@ -71,7 +71,7 @@ class Trail:
         if isinstance(entry, journal.Launching):
             if not entry.internal and entry != self._last_launch:
                 self._last_launch = entry
-                self["launch"] = _spelled(entry)
+                self["kernel"], self["launch"] = entry.name, _spelled(entry)
         elif isinstance(entry, journal.Checking):
             self["problem"] = entry.problem
         elif isinstance(entry, journal.Compiling):
@@ -110,13 +110,13 @@ class Trail:
             self.allow(self._seconds_left)
 
 
-TRAIL = pytest.StashKey[Trail]()
+BREADCRUMBS = pytest.StashKey[Breadcrumbs]()
 
 
-def of(config: pytest.Config) -> Trail:
-    if TRAIL not in config.stash:
-        config.stash[TRAIL] = Trail()
-    return config.stash[TRAIL]
+def of(config: pytest.Config) -> Breadcrumbs:
+    if BREADCRUMBS not in config.stash:
+        config.stash[BREADCRUMBS] = Breadcrumbs()
+    return config.stash[BREADCRUMBS]
 
 
 def _spelled(launch: journal.Launching) -> str:
