@@ -37,6 +37,6 @@ def pytest_runtest_call():
     try:
         return (yield)
     except Unsupported as error:
-        if "but not for the emulator" in str(error):
+        if error.diagnostic:
             raise AssertionError(str(error)) from None
         raise

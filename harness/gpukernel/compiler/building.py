@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import hashlib
 import importlib
@@ -34,9 +35,7 @@ def toolchain(name: str) -> Toolchain:
 def compiler_of(vendor: str) -> str:
     """The name and version of the compiler that is tried first, for the record."""
     found = next((tool for tool in toolchain(vendor).tools() if tool.found), None)
-    return (
-        f"{found.name} {found.detail.partition(' at ')[0]}" if found and "/" not in found.detail[:1] else ""
-    )
+    return f"{found.name} {found.detail.partition(' at ')[0]}" if found and found.detail[0] != "/" else ""
 
 
 def build(request: Request, arch: Arch, *, tools: Toolchain | None = None) -> Binary:
@@ -73,10 +72,8 @@ def _archived_or_built(request: Request, inputs: Fingerprint, arch: Arch, name: 
     except CompileError as error:
         if path is None:
             raise
-        raise CompileError(
-            f"{path} has no {request.name} for {arch} built from this source, these headers and these flags; "
-            f"so it had to be compiled.\n{error}"
-        ) from None
+        wanted = f"{request.name} for {arch} built from this source, these headers and these flags"
+        raise error.with_hint(f"It had to be compiled, as {path} has no {wanted}.") from None
 
 
 # Compilers are deterministic, so forty tests of one broken kernel need only one attempt.
@@ -87,29 +84,18 @@ def _cached_or_compiled(
     request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain
 ) -> tuple[Binary, Origin]:
     # The paths count too: they end up in assert messages and in a library's search path.
-    facts = (
-        inputs.entry,
-        request.path,
-        request.flags,
-        request.linked,
-        arch,
-        tools.identity(),
-        entry_header(),
-    )
-    key = hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()
-    cache = Cache()
-    if binary := cache.get(key):
-        return binary, "cache"
+    facts = inputs.entry, request.path, request.flags, request.linked, arch, tools.identity(), entry_header()
+    cache, key = Cache(), hashlib.sha256(ascii(facts).encode()).hexdigest()
     if refusal := _refusals.get(key):
-        raise type(refusal)(*refusal.args)
+        raise copy.copy(refusal)
     with cache.building(key):
         if binary := cache.get(key):
             return binary, "cache"
         try:
             binary = _with_names(tools.compile_request(request, arch), request, inputs)
         except (CompileError, Unsupported) as error:
-            if isinstance(error, Unsupported) or ": error" in str(error):  # not a crash or a full disk
-                _refusals[key] = type(error)(*error.args)
+            if isinstance(error, Unsupported) or error.errors:  # not a crash or a full disk
+                _refusals[key] = copy.copy(error)
             raise
         if fingerprint(request) == inputs:  # or a header was saved meanwhile, and either version may be in
             cache.put(key, binary)

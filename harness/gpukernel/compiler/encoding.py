@@ -20,16 +20,12 @@ def describe(binary: Binary) -> dict[str, Any]:
 
 
 def restore(description: dict[str, Any], image: bytes) -> Binary:
-    resources = description["resources"]
-    return Binary(
-        format=description["format"],
-        image=image,
-        symbol=description["symbol"],
-        parameters=tuple(Parameter(**each) for each in description["parameters"]),
-        result=Parameter(**description["result"]),
-        resources=Resources(**resources) if resources else None,
-        assembly=description["assembly"],
-    )
+    records: dict[str, Any] = {
+        "parameters": tuple(Parameter(**each) for each in description["parameters"]),
+        "result": Parameter(**description["result"]),
+        "resources": description["resources"] and Resources(**description["resources"]),
+    }
+    return Binary(**description | records, image=image)
 
 
 def encode(binary: Binary) -> bytes:

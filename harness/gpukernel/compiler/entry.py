@@ -14,7 +14,10 @@ from gpukernel.compiler.records import Parameter, Request
 from gpukernel.core.errors import CompileError
 
 ENTRY_LABEL = "<entry point>"
+# Taking the kernel's address instantiates it, and puts its mangled name in the assembly.
+NAME_KERNEL = 'extern "C" { __device__ void* gpukernel_kernel = (void*)&GK_ENTRY; }'
 _MARKER = b"gpukernel entry signature 1\0"
+_MISSING = re.compile("cannot open source|No such file|not found")
 _COUNT = struct.Struct("<i")
 _PARAMETER = struct.Struct("<iii120s")
 _KINDS: tuple[Any, ...] = ("void", "bool", "signed", "unsigned", "float", "pointer", "struct")
@@ -44,9 +47,19 @@ def translation_unit(request: Request, *, on_host: bool, epilogue: str = "") -> 
         request.label: request.text,
         ENTRY_LABEL: f"{macro}({request.name})\n{epilogue}",
     }
-    return "".join(
-        f"#line 1 {json.dumps(label, ensure_ascii=False)}\n{text}\n\n" for label, text in parts.items()
-    )
+    quoted = functools.partial(json.dumps, ensure_ascii=False)
+    return "".join(f"#line 1 {quoted(label)}\n{text}\n\n" for label, text in parts.items())
+
+
+def write_unit(path: Path, request: Request, epilogue: str = NAME_KERNEL, *, on_host: bool = False) -> Path:
+    epilogue = epilogue.replace("GK_ENTRY", request.name)
+    path.write_text(translation_unit(request, on_host=on_host, epilogue=epilogue), encoding="utf-8")
+    return path
+
+
+def not_a_kernel(request: Request) -> CompileError:
+    text = f"{request.name} in {request.label} is not a __global__ function"
+    return CompileError(f"{text}; use device.function for a host launcher", cause="entry")
 
 
 def read_signature(image: bytes) -> tuple[tuple[Parameter, ...], Parameter]:
@@ -71,14 +84,13 @@ def _spelling(raw: bytes) -> str:
 
 def compile_error(request: Request, compiler: str, log: str) -> CompileError:
     """The error for a failed build. It says so if only the entry's name is at fault."""
-    errors = [line for line in log.splitlines() if re.search(r"\berror\b[^:]*:", line)]
+    text = f"{compiler} could not build {request.name} from {request.label}:\n{log.strip()}"
+    error = CompileError(text, log=log, cause="missing" if _MISSING.search(log) else "source")
     ours = (ENTRY_LABEL, "<gpukernel>", "__nv_name_map")  # the last is NVRTC's own look-up of the name
-    if errors and all(any(label in line for label in ours) for line in errors):
-        known = ", ".join(kernel_names(request.text)) if request.kind == "kernel" else ""
-        return CompileError(
-            f"{request.label} has no single {request.kind} named {request.name!r}"
-            + (f"; it declares {known}" if known else "")
-            + ". A template needs its arguments, as in 'gemm<128, 64>', and a host launcher needs "
-            + f"device.function.\n{compiler} says: {errors[0]}"
-        )
-    return CompileError(f"{compiler} could not build {request.name} from {request.label}:\n{log.strip()}")
+    if not error.errors or not all(any(label in line for label in ours) for line in error.errors):
+        return error
+    known = ", ".join(kernel_names(request.text)) if request.kind == "kernel" else ""
+    text = f"{request.label} has no single {request.kind} named {request.name!r}"
+    text += f"; it declares {known}" if known else ""
+    advice = "A template needs its arguments, as in 'gemm<128, 64>'; a host launcher needs device.function"
+    return CompileError(f"{text}. {advice}.\n{compiler} says: {error.diagnostic}", log=log, cause="entry")

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
 
 from gpukernel.compiler.entry import compile_error, define_lines
 from gpukernel.compiler.records import PathLike, Request
@@ -25,13 +26,7 @@ def run_compiler(request: Request, compiler: str, command: Sequence[PathLike], s
     # Messages are parsed, so they must be in English; and a killed compiler leaves its litter in TMPDIR.
     environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(scratch)}
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-        )
+        done = subprocess.run(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, env=environment)
     except OSError as error:
         raise compile_error(request, compiler, f"it could not be started: {error}") from None
     log = done.stdout.decode(errors="replace")
@@ -40,6 +35,13 @@ def run_compiler(request: Request, compiler: str, command: Sequence[PathLike], s
     if done.returncode:
         raise compile_error(request, compiler, log)
     return log
+
+
+def ask(*command: PathLike) -> str:
+    """What a program prints about itself; nothing if it cannot run."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        return subprocess.run(command, input="", capture_output=True, errors="replace", timeout=60).stdout
+    return ""
 
 
 def file_identity(path: PathLike) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from gpukernel.core.arch import Arch
+from gpukernel.core.text import decode
 
 EntryKind = Literal["kernel", "function"]
 PathLike = str | os.PathLike[str]
@@ -135,12 +136,9 @@ class Toolchain(Protocol):
 
 
 def read_source(path: Path) -> str:
-    """Read source as editors save it: with a byte-order mark, as UTF-16, or with legacy bytes in comments."""
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise ValueError(f"{path} is larger than the limit for source files, {MAX_SOURCE_BYTES >> 20} MiB")
-    content = path.read_bytes()
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return content.decode(encoding, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    return decode(path.read_bytes())
 
 
 def as_path(source: Source) -> Path | None:

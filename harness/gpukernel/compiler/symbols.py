@@ -15,10 +15,7 @@ from gpukernel.core.errors import CompileError
 _SIZES = {"char": 1, "short": 2, "int": 4, "long": 8, "long long": 8}
 _SCALARS = {
     **{name: Parameter("signed", size, name, size) for name, size in _SIZES.items()},
-    **{
-        f"unsigned {name}": Parameter("unsigned", size, f"unsigned {name}", size)
-        for name, size in _SIZES.items()
-    },
+    **{f"unsigned {name}": Parameter("unsigned", n, f"unsigned {name}", n) for name, n in _SIZES.items()},
     "signed char": Parameter("signed", 1, "signed char", 1),
     "bool": Parameter("bool", 1, "bool", 1),
     "float": Parameter("float", 4, "float", 4),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Literal
 
 CHECKS = ("values", "precision", "unwritten", "bounds", "inputs", "repeat")
@@ -23,7 +24,29 @@ def _restore(kind: type[GpuKernelError], args: tuple[Any, ...], facts: dict[str,
 
 
 class CompileError(GpuKernelError):
-    """Source did not compile. The message holds the compiler's own, with the user's file and line."""
+    """Source did not compile. The message holds the compiler's own, with the user's file and line.
+
+    `log` is all that the compiler printed. `cause` is "entry" if only the entry point's name is wrong, and
+    "missing" if this machine lacks a compiler or a header, or the code is for the other vendor.
+    """
+
+    def __init__(
+        self, message: str, *, log: str = "", cause: Literal["source", "entry", "missing"] = "source"
+    ) -> None:
+        super().__init__(message)
+        self.log, self.cause = log, cause
+
+    @property
+    def errors(self) -> list[str]:
+        return [line for line in self.log.splitlines() if re.match(r"(?! ).*\berror\b[^:]*:", line)]
+
+    @property
+    def diagnostic(self) -> str:
+        """The compiler's first error, if it gave one."""
+        return next(iter(self.errors), "")
+
+    def with_hint(self, hint: str) -> CompileError:
+        return CompileError(f"{self}\n{hint}", log=self.log, cause=self.cause)
 
 
 class DeviceError(GpuKernelError):
@@ -64,6 +87,8 @@ class LaunchError(GpuKernelError, TypeError, ValueError):
 
 class Unsupported(GpuKernelError):
     """This device cannot do what was asked. The pytest plugin reports it as a skip."""
+
+    diagnostic = ""  # the host compiler's, if sound source failed to build for the emulator
 
 
 class CompiledOnly(BaseException):

@@ -13,6 +13,7 @@ from typing import Any
 
 from gpukernel.core.errors import GpuKernelError
 from gpukernel.core.files import write_atomically
+from gpukernel.core.text import decode
 
 SPEC, MANIFEST = "feature_spec.json", "train_manifest.json"
 FORMAT_VERSION = 1  # of what we add to a spec; Composable Kernel's have none
@@ -115,7 +116,7 @@ def _unpacked(path: Path) -> bytes:
 
 def _checked(content: bytes, path: Path) -> str:
     """LightGBM trusts the sizes in the header, and ends the process where they are wrong."""
-    text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = decode(content)
     header, _, rest = text.partition("\nTree=0\n")
     if not text.startswith("tree\n") or "\nend of trees" not in rest:
         raise ModelError(f"{path} is damaged: it is not a whole LightGBM model")

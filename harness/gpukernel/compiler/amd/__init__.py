@@ -20,23 +20,19 @@ _NVIDIA_ONLY = re.compile(
 def identity() -> str:
     stand_in = install.clang()
     programs = [install.hiprtc(), install.hipcc(), stand_in.compiler[0] if stand_in else None]
-    return repr(
-        (
-            [file_identity(path) for path in programs if path],
-            headers.digest_of(Path(__file__).parent, headers.INCLUDE),
-        )
-    )
+    found = [file_identity(path) for path in programs if path]
+    return repr((found, headers.digest_of(Path(__file__).parent, headers.INCLUDE)))
 
 
 def compile_request(request: Request, arch: Arch) -> Binary:
     try:
         return _first_that_builds(request, arch)
     except CompileError as error:
-        hint = (
-            "\nThis looks like code for NVIDIA alone: guard it with #ifdef __CUDA_ARCH__, "
-            'or mark its test gpu_arch("sm_*").'
-        )
-        raise CompileError(f"{error}{hint if _NVIDIA_ONLY.search(str(error)) else ''}") from None
+        if not _NVIDIA_ONLY.search(error.log):
+            raise
+        error.cause = "missing"
+        advice = 'guard it with #ifdef __CUDA_ARCH__, or mark its test gpu_arch("sm_*")'
+        raise error.with_hint(f"This looks like code for NVIDIA alone: {advice}.") from None
 
 
 def tools() -> list[Tool]:
@@ -51,21 +47,20 @@ def tools() -> list[Tool]:
 
 def _first_that_builds(request: Request, arch: Arch) -> Binary:
     is_kernel = request.kind == "kernel"
-    failure = CompileError(f"no compiler for {arch} was found: {install.GET_CLANG}, or {install.GET_ROCM}")
+    remedy = f"{install.GET_CLANG}, or {install.GET_ROCM}"
+    failure = CompileError(f"no compiler for {arch} was found: {remedy}", cause="missing")
     if is_kernel and (library := install.hiprtc()):
         try:
             return hiprtc.compile_kernel(library, request, arch)
         except CompileError as error:
             # Only the others can tell whether the source is wrong, or needs the host's headers.
-            failure = CompileError(
-                f"{error}\nHost code, and targets that hiprtc does not know, need clang: {install.GET_CLANG}"
-            )
+            failure = error.with_hint(f"Host code, and newer targets, need clang: {install.GET_CLANG}")
     if program := install.hipcc():
         try:
             return (hipcc.compile_kernel if is_kernel else hipcc.compile_function)(program, request, arch)
         except CompileError as error:
             # What the user's own compiler refuses must not pass on the strength of our headers.
-            if not hipcc.lacks_target(str(error)):
+            if not hipcc.UNKNOWN_TARGET.search(error.log):
                 raise
             failure = error
     if stand_in := install.clang():

@@ -9,7 +9,7 @@ from pathlib import Path
 from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
 from gpukernel.compiler.amd.install import Clang
-from gpukernel.compiler.entry import read_signature
+from gpukernel.compiler.entry import read_signature, write_unit
 from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request
 from gpukernel.core.arch import Arch
@@ -18,6 +18,7 @@ from gpukernel.core.errors import CompileError
 _CODE_OBJECT_VERSION = "-mcode-object-version=5"  # our headers read its hidden arguments
 _DEVICE_ONLY = ("-x", "hip", "--cuda-device-only", "-nogpulib", "-nogpuinc", _CODE_OBJECT_VERSION)
 _LANGUAGE = ("-fdeclspec", "-mprintf-kind=buffered", "-D__HIP_PLATFORM_AMD__", "-Wno-undefined-internal")
+_NAME_FUNCTION = "void* gpukernel_function() { return (void*)&GK_ENTRY; }"
 # What a missing standard header leads to.
 _UNDECLARED = re.compile(
     r"error: .*(undeclared|unknown type|no (member|template|type) named|no matching|reference to)"
@@ -26,7 +27,7 @@ _UNDECLARED = re.compile(
 
 def compile_kernel(clang: Clang, request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
-        unit = output.write_unit(request, output.naming_epilogue(request), scratch)
+        unit = write_unit(scratch / "unit.hip", request)
         assembly = _compile(clang, request, arch, unit)
         image = _link(clang, request, arch, assembly)
         return output.binary_from_assembly(request, image, assembly.read_text(errors="replace"))
@@ -35,9 +36,7 @@ def compile_kernel(clang: Clang, request: Request, arch: Arch) -> Binary:
 def compile_device_side(clang: Clang, request: Request, arch: Arch) -> Binary:
     """Check a host function, and build the kernels that it launches. The result cannot be called."""
     with scratch_folder() as scratch:
-        unit = output.write_unit(
-            request, f"void* gpukernel_function() {{ return (void*)&{request.name}; }}", scratch
-        )
+        unit = write_unit(scratch / "unit.hip", request, _NAME_FUNCTION)
         for other in link_inputs(request, scratch):
             if other.endswith(".cu"):
                 _compile(clang, request, arch, Path(other))
@@ -64,7 +63,7 @@ def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:
     try:
         run_compiler(request, "clang", command, unit.parent)
     except CompileError as error:
-        if not _UNDECLARED.search(str(error)):
+        if not _UNDECLARED.search(error.log):
             raise
         run_compiler(request, "clang", [*command, "-DGPUKERNEL_HOST_HEADERS"], unit.parent)
     return assembly

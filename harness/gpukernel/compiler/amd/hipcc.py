@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
-from gpukernel.compiler.entry import read_signature
+from gpukernel.compiler.entry import read_signature, write_unit
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request
@@ -17,18 +17,12 @@ from gpukernel.core.arch import Arch
 _LIBRARIES = ("hipblas", "hipblaslt", "hiprand", "hipsparse", "rocblas")
 # Each library keeps its own symbols and statics, also beside an older build of the same source.
 _SHARED_LIBRARY = ("-shared", "-fPIC", "-Wl,-Bsymbolic")
-_UNKNOWN_TARGET = re.compile(
-    r"invalid target ID|unsupported HIP gpu architecture|ROCm device library for gfx"
-)
-
-
-def lacks_target(log: str) -> bool:
-    return bool(_UNKNOWN_TARGET.search(log))
+UNKNOWN_TARGET = re.compile(r"invalid target ID|unsupported HIP gpu architecture|ROCm device library for gfx")
 
 
 def compile_kernel(program: Path, request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
-        unit = output.write_unit(request, output.naming_epilogue(request), scratch)
+        unit = write_unit(scratch / "unit.hip", request)
         device_only = ["--cuda-device-only", "--no-gpu-bundle-output", "-save-temps=obj", "-c"]
         image = scratch / "unit.hsaco"
         command = [*_command(program, request, arch), *device_only, "-o", str(image), str(unit)]
@@ -42,17 +36,11 @@ def compile_function(program: Path, request: Request, arch: Arch) -> Binary:
     libraries = [*options.link_options(request), *(f"-l{name}" for name in _LIBRARIES if name in headers)]
     folder = program.resolve().parents[1] / "lib"
     with scratch_folder() as scratch:
-        unit = output.write_unit(request, "GPUKERNEL_LAST_ERROR(hip)", scratch, on_host=True)
+        unit = write_unit(scratch / "unit.hip", request, "GPUKERNEL_LAST_ERROR(hip)", on_host=True)
         library = scratch / "unit.so"
-        inputs = [
-            str(unit),
-            *link_inputs(request, scratch),
-            f"-L{folder}",
-            f"-Wl,-rpath,{folder}",
-            *libraries,
-        ]
-        command = [*_command(program, request, arch), *_SHARED_LIBRARY, "-o", str(library), *inputs]
-        run_compiler(request, "hipcc", command, scratch)
+        inputs = [str(unit), *link_inputs(request, scratch), f"-L{folder}", f"-Wl,-rpath,{folder}"]
+        command = [*_command(program, request, arch), *_SHARED_LIBRARY, *inputs, *libraries]
+        run_compiler(request, "hipcc", [*command, "-o", library], scratch)
         image = library.read_bytes()
     return Binary("host", image, "", *read_signature(image))
 

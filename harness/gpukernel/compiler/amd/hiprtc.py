@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
+from gpukernel.compiler.entry import write_unit
 from gpukernel.compiler.programs import run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request
 from gpukernel.core.arch import Arch
@@ -25,7 +26,7 @@ def compile_kernel(library: Path, request: Request, arch: Arch) -> Binary:
         *("-include", "stdint.h", "-include", "assert.h", "-include", "math.h"),
     ]
     with scratch_folder() as scratch:
-        output.write_unit(request, "", scratch)
+        write_unit(scratch / "unit.hip", request, "")
         child = [sys.executable, "-I", "-S", str(_CHILD), str(library), str(scratch), request.name]
         run_compiler(request, "hiprtc", [*child, *arguments], scratch)
         symbol, assembly = ((scratch / name).read_text(errors="replace") for name in ("symbol", "unit.s"))

@@ -7,10 +7,11 @@ import importlib.util
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
+
+from gpukernel.compiler.programs import ask
 
 GET_CLANG = "install pytest-gpukernel[hip]"
 GET_ROCM = "install ROCm (set ROCM_PATH)"
@@ -44,9 +45,8 @@ def hipcc() -> Path | None:
 def hiprtc() -> Path | None:
     """The library."""
     patterns = ("lib/libhiprtc.so*", "lib64/libhiprtc.so*", "lib/*-linux-gnu/libhiprtc.so*")
-    return next(
-        (path for root in rocm_roots() for each in patterns for path in sorted(root.glob(each))), None
-    )
+    found = (path for root in rocm_roots() for each in patterns for path in sorted(root.glob(each)))
+    return next(found, None)
 
 
 def clang() -> Clang | None:
@@ -55,15 +55,6 @@ def clang() -> Clang | None:
     if package and package.origin and (zig := Path(package.origin).with_name("zig")).is_file():
         return Clang((str(zig), "clang"), (str(zig), "ld.lld"))
     return _system_clang(os.environ.get("PATH"))
-
-
-def ask(*command: str | Path) -> str:
-    """What a program prints about itself; nothing if it cannot run."""
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.decode(errors="replace")
 
 
 def clang_version(*command: str | Path) -> int:

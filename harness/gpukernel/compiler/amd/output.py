@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import re
 import struct
-from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.entry import read_signature, translation_unit
+from gpukernel.compiler.entry import not_a_kernel, read_signature
 from gpukernel.compiler.records import Binary, Request, Resources
 from gpukernel.core import elf
-from gpukernel.core.errors import CompileError
 
 _NOTE = struct.Struct("<III")
 _METADATA_NOTE = 32  # NT_AMDGPU_METADATA
@@ -32,19 +30,8 @@ def kernel_metadata(image: bytes) -> dict[str, dict[str, Any]]:
     return {}
 
 
-def write_unit(request: Request, epilogue: str, scratch: Path, *, on_host: bool = False) -> Path:
-    unit = scratch / "unit.hip"
-    unit.write_text(translation_unit(request, on_host=on_host, epilogue=epilogue), encoding="utf-8")
-    return unit
-
-
-def naming_epilogue(request: Request) -> str:
-    """Taking the kernel's address instantiates it, and puts its mangled name in the assembly."""
-    return f'extern "C" {{ __device__ void* gpukernel_kernel = (void*)&{request.name}; }}'
-
-
 def binary_from_assembly(request: Request, image: bytes, assembly: str) -> Binary:
-    """For a unit that ended in `naming_epilogue`."""
+    """For a unit that ended in `NAME_KERNEL`."""
     named = re.search(r"^gpukernel_kernel:\s+\.quad\s+([\w$.]+)", assembly, re.MULTILINE)
     symbol = named[1] if named else ""
     return kernel_binary(request, image, symbol, _code_of(symbol, assembly))
@@ -53,10 +40,7 @@ def binary_from_assembly(request: Request, image: bytes, assembly: str) -> Binar
 def kernel_binary(request: Request, image: bytes, symbol: str, assembly: str) -> Binary:
     facts = kernel_metadata(image).get(symbol)
     if facts is None:
-        raise CompileError(
-            f"{request.name} in {request.label} is not a __global__ function; "
-            "use device.function for a host launcher"
-        )
+        raise not_a_kernel(request)
     resources = Resources(
         registers=facts[".vgpr_count"],
         spills=facts.get(".vgpr_spill_count", 0) * _REGISTER_BYTES,

@@ -13,7 +13,7 @@ from gpukernel.core.errors import CompileError
 
 
 def identity() -> str:
-    programs = [install.nvcc(), install.host_compiler(), *(f / "cuda_fp16.h" for f in install.include_dirs())]
+    programs = [install.nvcc(), install.host_compiler(), *(f / "cuda_fp16.h" for f in _headers())]
     found = [file_identity(path) for path in programs if path and path.exists()]
     return repr((nvrtc.identity(), found, digest_of(Path(__file__).parent)))
 
@@ -23,22 +23,28 @@ def compile_request(request: Request, arch: Arch) -> Binary:
         return nvcc.compile_function(request, arch)
     if not nvrtc.identity():
         if not install.nvcc():
-            raise CompileError(f"no NVIDIA compiler was found: {install.GET_NVRTC}")
+            raise CompileError(f"no NVIDIA compiler was found: {install.GET_NVRTC}", cause="missing")
         return nvcc.compile_kernel(request, arch)
     try:
         return nvrtc.compile_kernel(request, arch)
     except CompileError as error:
         # Only nvcc can tell whether the source is wrong or just needs the host's headers.
         if not (install.nvcc() and install.host_compiler()):
-            hint = f"\nHost code and host headers need nvcc: {install.GET_NVCC}"
-            raise CompileError(f"{error}{hint if nvrtc.blames_host_code(str(error)) else ''}") from None
+            if not nvrtc.HOST_CODE.search(error.log):
+                raise
+            error.cause = "missing"
+            raise error.with_hint(f"Host code and host headers need nvcc: {install.GET_NVCC}") from None
     return nvcc.compile_kernel(request, arch)
 
 
 def tools() -> list[Tool]:
-    path, headers = install.nvcc(), install.include_dirs()
+    path, headers = install.nvcc(), _headers()
     return [
         Tool("NVRTC", bool(nvrtc.identity()), nvrtc.version() if nvrtc.identity() else install.GET_NVRTC),
         Tool("CUDA headers", bool(headers), str(headers[0]) if headers else install.GET_NVRTC),
         Tool("nvcc", bool(path), f"{nvcc.version(path)} at {path}" if path else install.GET_NVCC),
     ]
+
+
+def _headers() -> list[Path]:
+    return install.include_dirs() if nvrtc.identity() else []

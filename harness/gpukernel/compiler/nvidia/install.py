@@ -27,24 +27,19 @@ def host_compiler() -> Path | None:
 
 
 def include_dirs() -> list[Path]:
-    """Header folders for NVRTC: of one whole installation if there is one, as versions do not mix."""
-    folders = [root / "include" for root in _roots() if (root / "include" / "cuda_fp16.h").is_file()]
-    chosen = next(([folder] for folder in folders if (folder / "crt").is_dir()), folders)
-    return [each for folder in chosen for each in (folder, folder / "cccl") if each.is_dir()]
+    """Header folders for NVRTC, with whose bindings cuda.pathfinder comes."""
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    found = map(find_nvidia_header_directory, ("cudart", "nvcc", "cccl"))
+    return [Path(folder) for folder in dict.fromkeys(found) if folder]
 
 
 def library_dirs() -> list[Path]:
     """Where the runtime and libraries such as cuBLAS may be, those of the nvcc in use first."""
-    program = nvcc()
-    roots = [program.resolve().parents[1], *_roots()] if program else _roots()
+    own = [Path(each).resolve().parents[1] for each in (nvcc(), shutil.which("nvcc")) if each]
+    roots = [*own[:1], *_wheel_roots(), *_chosen_toolkits(), *own, _DEFAULT_TOOLKIT]
     folders = (root / name for root in roots for name in ("lib64", "lib"))
     return list(dict.fromkeys(folder for folder in folders if any(folder.glob("libcu*"))))
-
-
-def _roots() -> list[Path]:
-    program = shutil.which("nvcc")
-    on_path = [Path(program).resolve().parents[1]] if program else []
-    return list(dict.fromkeys([*_wheel_roots(), *_chosen_toolkits(), *on_path, _DEFAULT_TOOLKIT]))
 
 
 def _chosen_toolkits() -> list[Path]:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import re
-import subprocess
 from pathlib import Path
 
-from gpukernel.compiler.entry import read_signature, translation_unit
+from gpukernel.compiler.entry import not_a_kernel, read_signature, write_unit
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.nvidia import install, output
-from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.programs import ask, link_inputs, run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError
@@ -30,41 +29,33 @@ _SHARED_LIBRARY = ("-shared", "-Xcompiler=-fPIC,-fno-gnu-unique", "-Xlinker=-Bsy
 def program() -> Path:
     path = install.nvcc()
     if path is None or install.host_compiler() is None:
-        missing = "nvcc" if path is None else "g++, which nvcc calls,"
-        raise CompileError(f"host code needs nvcc, and {missing} was not found: {install.GET_NVCC}")
+        text = f"host code needs nvcc, and {'g++, which nvcc calls,' if path else 'nvcc'} was not found"
+        raise CompileError(f"{text}: {install.GET_NVCC}", cause="missing")
     return path
 
 
 @functools.cache
 def version(path: Path) -> str:
-    banner = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
-    match = re.search(r"release (\d+\.\d+)", banner)
+    match = re.search(r"release (\d+\.\d+)", ask(path, "--version"))
     return match[1] if match else "unknown"
 
 
 def compile_kernel(request: Request, arch: Arch) -> Binary:
-    # Taking the kernel's address instantiates it, and puts its mangled name in the PTX.
-    epilogue = f'extern "C" {{ __device__ void* gpukernel_kernel = (void*)&{request.name}; }}'
     with scratch_folder() as scratch:
-        unit, cubin = scratch / "unit.cu", scratch / "unit.cubin"
-        unit.write_text(translation_unit(request, on_host=False, epilogue=epilogue), encoding="utf-8")
+        unit, cubin = write_unit(scratch / "unit.cu", request), scratch / "unit.cubin"
         options = ["-cubin", "-Xptxas=-v", "--keep", f"--keep-dir={scratch}", "-o", str(cubin), str(unit)]
         log = run_compiler(request, "nvcc", [*_command(request, arch), *options], scratch)
         ptx = next(scratch.glob("*.ptx")).read_text(errors="replace")
         symbol = re.search(r"\bgpukernel_kernel = (?:generic\()?([\w$]+)", ptx)
         if symbol is None or f".entry {symbol[1]}(" not in ptx:
-            raise CompileError(
-                f"{request.name} in {request.label} is not a __global__ function; "
-                "use device.function for a host launcher"
-            )
+            raise not_a_kernel(request)
         return output.kernel_binary(cubin.read_bytes(), ptx, symbol[1], log)
 
 
 def compile_function(request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
-        unit, library = scratch / "unit.cu", scratch / "unit.so"
-        text = translation_unit(request, on_host=True, epilogue="GPUKERNEL_LAST_ERROR(cuda)")
-        unit.write_text(text, encoding="utf-8")
+        unit = write_unit(scratch / "unit.cu", request, "GPUKERNEL_LAST_ERROR(cuda)", on_host=True)
+        library = scratch / "unit.so"
         optimise = [] if any(re.match(r"-O\d?$", flag) for flag in request.flags) else ["-O2"]
         inputs = [str(unit), *link_inputs(request, scratch, linker_prefix="-Xlinker=")]
         options = [*_SHARED_LIBRARY, *optimise, "-o", str(library), *inputs, *_libraries(request)]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.entry import compile_error, translation_unit
+from gpukernel.compiler.entry import compile_error, not_a_kernel, translation_unit
 from gpukernel.compiler.nvidia import install, output
 from gpukernel.compiler.programs import file_identity
 from gpukernel.compiler.records import Binary, Request
@@ -17,7 +17,7 @@ from gpukernel.core.errors import CompileError
 
 # The few standard headers that kernels include out of habit; NVRTC has none.
 STAND_INS = Path(__file__).with_name("include")
-_HOST_CODE = re.compile(
+HOST_CODE = re.compile(
     r"cannot open source file|host (function|variable)s? |execution space|namespace \"std\""
 )
 
@@ -36,10 +36,6 @@ def identity() -> str:
 def version() -> str:
     _, major, minor = _api().nvrtcVersion()
     return f"{major}.{minor}"
-
-
-def blames_host_code(log: str) -> bool:
-    return bool(_HOST_CODE.search(log))
 
 
 def compile_kernel(request: Request, arch: Arch) -> Binary:
@@ -67,7 +63,7 @@ def compile_kernel(request: Request, arch: Arch) -> Binary:
     finally:
         _checked(api.nvrtcDestroyProgram(program))
     if f".entry {symbol.decode()}(" not in ptx:
-        raise CompileError(f"{request.name} in {request.label} is not a __global__ function")
+        raise not_a_kernel(request)
     return output.kernel_binary(cubin, ptx, symbol.decode(), log)
 
 

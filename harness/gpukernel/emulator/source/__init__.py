@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from gpukernel.compiler import headers
-from gpukernel.compiler.entry import read_signature, translation_unit
+from gpukernel.compiler.entry import read_signature, write_unit
 from gpukernel.compiler.programs import file_identity, link_inputs, run_compiler, scratch_folder
 from gpukernel.compiler.records import Binary, Request, Tool
 from gpukernel.core.arch import Arch
@@ -57,8 +57,7 @@ def compile_request(request: Request, arch: Arch) -> Binary:
 def _library(request: Request, arch: Arch) -> bytes:
     compiler = str(host.program())
     with scratch_folder() as scratch:
-        unit, library = scratch / "unit.cu", scratch / "unit.so"
-        unit.write_text(translation_unit(request, on_host=True, epilogue=_EPILOGUE), encoding="utf-8")
+        unit, library = write_unit(scratch / "unit.cu", request, _EPILOGUE, on_host=True), scratch / "unit.so"
         inputs, has_volatile = [], False
         for name in (str(unit), *link_inputs(request, scratch)):
             if name.endswith(".cu"):
@@ -79,21 +78,20 @@ def _library(request: Request, arch: Arch) -> bytes:
 
 def _explained(error: CompileError, request: Request, arch: Arch) -> CompileError | Unsupported:
     """Whether the source is wrong or the emulator falls short. The GPU's own compiler knows best."""
-    if "has no single" in str(error):
+    if error.cause == "entry":
         return error
-    lacking = _LACKING.search(str(error))
+    lacking = _LACKING.search(error.log)
     gap = lacking and f"{UNSUPPORTED}code that uses {lacking[1] or lacking[2]}"
     vendor = importlib.import_module(f"gpukernel.compiler.{arch.vendor}")
     if any(tool.found for tool in vendor.tools()):
         try:
             vendor.compile_request(request, arch)
         except CompileError as own:
-            # The source may be the other vendor's, or need a header or an nvcc that this machine lacks.
-            if not re.search(r"cannot open source|No such file|not found|need nvcc|NVIDIA alone", str(own)):
+            if own.cause != "missing":
                 return own
         else:
-            reason = next((line for line in str(error).splitlines() if "error" in line), "").strip()
-            return Unsupported(
-                gap or f"{request.name} compiles for {arch}, but not for the emulator: {reason}"
-            )
+            reason = f"{request.name} compiles for {arch}, but not for the emulator: {error.diagnostic}"
+            skip = Unsupported(gap or reason)
+            skip.diagnostic = "" if gap else error.diagnostic
+            return skip
     return Unsupported(gap) if gap else error
