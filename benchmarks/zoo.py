@@ -2,8 +2,8 @@
 
     python -m benchmarks.zoo [--seeds 100]
 
-A usual check multiplies standard normal inputs into a zeroed C, and compares with a float64 product.
-It gets the two problems that such tests take: a square of 128, and a ragged one. A crash counts as caught.
+Every check gets the same problems: each kernel's `gemm_cases`. A usual check multiplies random reals, into a
+zeroed C unless beta needs one, and compares with a float64 product. A crash counts as caught.
 """
 
 import argparse
@@ -17,14 +17,13 @@ from gpukernel.check import random_operands
 from gpukernel.core.workers import run_tasks
 from tests.zoo.specimens import FAULTY, RIGHT
 
-SHAPES = ((128, 128, 128), (100, 72, 200))
 # torch.testing.assert_close's relative tolerances; its absolute one is 1e-5.
 TORCH_RTOL = {"fp64": 1e-7, "fp32": 1.3e-6, "fp16": 1e-3, "bf16": 1.6e-2, "int32": 0}
 USUAL = {
     "assert_close, its defaults": lambda got, want, dtype: np.allclose(got, want, TORCH_RTOL[dtype], 1e-5),
     "allclose, 1e-2": lambda got, want, dtype: np.allclose(got, want, 1e-2, 1e-2),
     "calc_diff under 1e-3": lambda got, want, dtype: (
-        1 - 2 * (got * want).sum() / (got**2 + want**2).sum() < 1e-3
+        ((got - want) ** 2).sum() <= 1e-3 * (got**2 + want**2).sum()  # rearranged, to pass zeros
     ),
 }
 
@@ -39,24 +38,26 @@ def product(problem, arrays):
         elif problem.scales == "row":
             scale_a, scale_b = scale_a.reshape(-1, 1), scale_b.reshape(1, -1)
         a, b = a * scale_a, b * scale_b
-    return a @ b + (arrays["bias"].numpy().astype(float) if problem.bias else 0)
+    kept = problem.beta * arrays["c"].numpy().astype(float)
+    return problem.alpha * a @ b + kept + (arrays["bias"].numpy().astype(float) if problem.bias else 0)
 
 
 def usual_complaints(specimen):
     device, found = open_device("cpu"), set()
-    run, sample = specimen.run_on(device), specimen.cases()[0]
-    for sizes in SHAPES:
-        problem = sample._limits.case([sample._limits.fit(axis, size) for axis, size in enumerate(sizes)])
+    run = specimen.run_on(device)
+    for problem in specimen.cases():
         arrays = random_operands(device, problem)
         want = product(problem, arrays).astype(arrays["c"].dtype).astype(float)
-        for name in {"c", "workspace"} & arrays.keys():
+        for name in {"workspace", "" if problem.beta else "c"} & arrays.keys():
             arrays[name].fill(0)
         try:
-            run(problem, **arrays)
+            run(problem, **arrays, stream=device.stream() if problem.stream else None)
             got = arrays["c"].numpy().astype(float)
         except DeviceError:
             return set(USUAL)
         found |= {name for name, passes in USUAL.items() if not passes(got, want, problem.out_dtype)}
+        if found == USUAL.keys():
+            break
     return found
 
 

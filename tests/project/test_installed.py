@@ -99,7 +99,7 @@ def test_the_wheel_installs_only_our_four_names(python):
 
 def test_pytest_takes_our_modules_as_pip_compiled_them(python, tmp_path):
     (tmp_path / "test_it.py").write_text(
-        "import gpukernel.check.gemm as ours, pytest_gpukernel.summary as part\n"
+        "import gpukernel.check.engine as ours, pytest_gpukernel.summary as part\n"
         "def test_it(): assert '@pytest_ar' in globals().keys() - vars(ours).keys() - vars(part).keys()"
     )
     assert "1 passed" in pytest_in(tmp_path, python).stdout

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from gpukernel.bench.gate import Comparison, compare
+from gpukernel.bench.plain import as_saved
 from gpukernel.bench.records import Benchmark
 from gpukernel.bench.results import Result, Run
 from gpukernel.bench.statistics import Timing
-from gpukernel.core.gemm import Gemm
+from gpukernel.core.problem import Problem
 
 
 def merge_shards(files: Iterable[Run]) -> list[Run]:
@@ -36,7 +37,7 @@ class SavedTime:
     name: str
     card: str
     timing: Timing
-    problem: Gemm | None = None
+    problem: Problem | None = None
     current: bool = False  # its test was still there in the last run on that card
 
 
@@ -73,6 +74,6 @@ class Reference:
             reason = f"saved on {others}, but this is {card}; times do not carry over between card models"
             return Comparison("not compared", reason=reason)
         saved = by_card[card]
-        if saved.problem != benchmark.problem:
+        if saved.problem != as_saved(benchmark.problem):
             return Comparison("not compared", reason="the saved time is for another problem")
         return compare(saved.timing, benchmark.timing, self.threshold)

@@ -9,10 +9,11 @@ import typing
 from typing import Any, Literal, TypeVar
 
 from gpukernel.core.gemm import Gemm
+from gpukernel.core.problem import Problem
 
 Record = TypeVar("Record")
 _LARGEST = 1e30  # far above any rate or count, and safe to multiply
-_NAMES = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}
+_NAMES = {str: "text", bool: "true or false", int: "an integer", float: "a number"}
 
 
 class Mismatch(ValueError):
@@ -26,10 +27,31 @@ class Mismatch(ValueError):
         return f"{''.join(reversed(self.place)).lstrip('.') or 'the content'}: {self.problem}"
 
 
+@dataclasses.dataclass(frozen=True, repr=False)
+class SavedProblem(Problem):
+    """All that a file keeps of a problem other than a `Gemm`, so that it opens without its class."""
+
+    code: str
+    id: str = ""
+    flops: int = 0
+    bytes_moved: int = 0
+
+    def __repr__(self) -> str:
+        return self.code
+
+
+def as_saved(problem: Problem | None) -> Problem | None:
+    """Equal to what a file gives back for it."""
+    if problem is None or isinstance(problem, Gemm):
+        return problem
+    return SavedProblem(repr(problem), problem.id, problem.flops, problem.bytes_moved)
+
+
 def to_plain(value: Any) -> Any:
     """Fields at their default are left out, and so are those that do not count for equality."""
     if isinstance(value, Gemm):
         return _gemm_keywords(value)
+    value = as_saved(value) if isinstance(value, Problem) else value
     if dataclasses.is_dataclass(value):
         fields = ((each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.compare)
         return {each.name: to_plain(content) for each, content in fields if content != each.default}
@@ -82,6 +104,8 @@ def _read(kind: Any, value: Any) -> Any:
         return tuple(_within(f"[{index}]", options[0], each) for index, each in enumerate(value))
     if not isinstance(value, dict):
         raise Mismatch(f"expected an object, not {value!r:.40}")
+    if kind in (Problem, Gemm):
+        kind = SavedProblem if "code" in value else Gemm
     return _record(kind, value)
 
 

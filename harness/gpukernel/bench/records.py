@@ -9,7 +9,7 @@ from gpukernel.bench.gate import Comparison
 from gpukernel.bench.roofline import Roofline
 from gpukernel.bench.statistics import Interval, Timing
 from gpukernel.core.errors import Unsupported
-from gpukernel.core.gemm import Gemm
+from gpukernel.core.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Benchmark:
 
     name: str
     timing: Timing
-    problem: Gemm | None = None
+    problem: Problem | None = None
     flops: int | None = None
     bytes_moved: int | None = None
     roofline: Roofline | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,16 +14,17 @@ from gpukernel.bench.records import Baseline, Benchmark, Untimed
 from gpukernel.bench.roofline import roofline_of
 from gpukernel.bench.statistics import ratio
 from gpukernel.bench.timer import DEFAULT_BUDGET, Call, time_calls
-from gpukernel.bench.vendor import Cublas, cublas
-from gpukernel.check import check_gemm, random_operands
-from gpukernel.check.gemm_stage import Prepare, Run
-from gpukernel.check.trial import on_device
+from gpukernel.bench.vendor import Cublas, NoCublasKernel, cublas
+from gpukernel.check.contract import Run
+from gpukernel.check.engine import bound_call, check, random_operands
+from gpukernel.check.operands import Prepare
 from gpukernel.core import journal
 from gpukernel.core.errors import CHECKS, CompiledOnly, Unsupported
 from gpukernel.core.gemm import Gemm
+from gpukernel.core.problem import Problem
 
 if TYPE_CHECKING:
-    from gpukernel.device import Array, Device
+    from gpukernel.device import Device
 
 _SECOND_LOOK = 3  # times the budget
 
@@ -31,7 +32,7 @@ _SECOND_LOOK = 3  # times the budget
 def benchmark(
     device: Device,
     run: Run,
-    problem: Gemm | None = None,
+    problem: Problem | None = None,
     *,
     baseline: Run | Literal["cublas"] | None = None,
     prepare: Prepare | None = None,
@@ -45,7 +46,7 @@ def benchmark(
     _judge: Callable[[Benchmark], Comparison] | None = None,
     _alone: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> Benchmark | Untimed:
-    """Check `run` on `problem` as `check_gemm` does, then time it on random data with cold caches.
+    """Check `run` on `problem` by its contract, then time it on random data with cold caches.
 
     Without a problem, `run` takes no arguments and is only timed; `flops` and `bytes_moved` then give its
     rates. `baseline` is another such `run`, or `"cublas"`, and is timed in turns with it. `budget` is the
@@ -54,13 +55,13 @@ def benchmark(
     result for a figure raises `Unsupported`.
     """
     __tracebackhide__ = True
-    if isinstance(baseline, str) and (baseline != "cublas" or problem is None):
+    if isinstance(baseline, str) and (baseline != "cublas" or not isinstance(problem, Gemm)):
         raise ValueError(f"baseline must be a function, or 'cublas' beside a Gemm, not {baseline!r}")
     name = name or _name_of(run)
     if device.compile_only:
         build_instruments(device)
     if problem is not None:
-        check_gemm(device, run, problem, prepare=prepare, compute=compute, skip=skip)
+        check(device, run, problem, prepare=prepare, compute=compute, skip=skip)
         flops, bytes_moved = flops or problem.flops, bytes_moved or problem.bytes_moved
     if device.info.mode != "hardware":
         return _not_timed(device, run if problem is None else None, name)
@@ -73,7 +74,7 @@ def benchmark(
         return replace(result, comparison=_judge(result)) if _judge else result
 
     with _alone():
-        roofline = roofline_of(device, problem.dtype if problem else None, compute) if bytes_moved else None
+        roofline = roofline_of(device, getattr(problem, "dtype", None), compute) if bytes_moved else None
         result = measure(budget)
         if result.comparison and result.comparison.verdict in ("slower", "undecided"):
             is_suspect, result = result.comparison.verdict == "slower", measure(_SECOND_LOOK * budget)
@@ -96,7 +97,7 @@ def _not_timed(device: Device, unchecked: Run | None, name: str) -> Untimed:
 def _calls(
     device: Device,
     run: Run,
-    problem: Gemm | None,
+    problem: Problem | None,
     baseline: Any,
     prepare: Prepare | None,
     compute: str | None,
@@ -106,39 +107,24 @@ def _calls(
     if problem is None:
         return [run, *filter(None, [baseline])], baseline, None
     arrays = random_operands(device, problem)
-    stream = device.stream() if problem.stream else None
+    stream = device.stream() if getattr(problem, "stream", False) else None
     calls = [bound_call(run, problem, arrays, prepare, stream)]
     if baseline is None:
         return calls, None, stream
     try:
         rival = cublas(device, compute=compute) if baseline == "cublas" else baseline
         if not isinstance(rival, Cublas):
-            check_gemm(
-                device, rival, problem, compute=compute, skip=[name for name in CHECKS if name != "values"]
-            )
+            check(device, rival, problem, compute=compute, skip=[name for name in CHECKS if name != "values"])
         theirs = bound_call(
             rival, problem, arrays, rival.prepare if isinstance(rival, Cublas) else None, stream
         )
         theirs()
     except Unsupported as error:
-        journal.record(journal.Remark(f"no baseline: {str(error).replace(repr(problem), 'the problem')}"))
+        journal.record(
+            journal.Remark(f"no baseline: {error.reason if isinstance(error, NoCublasKernel) else error}")
+        )
         return calls, None, stream
     return [*calls, theirs], rival, stream
-
-
-def bound_call(
-    run: Run,
-    problem: Gemm,
-    arrays: Mapping[str, Array],
-    prepare: Prepare | None = None,
-    stream: object = None,
-) -> Call:
-    """`run` with its arguments, after `prepare` has had its say."""
-    device = arrays["c"].device
-    replacements = (prepare and prepare(problem, **arrays)) or {}
-    given = {**arrays, **{name: on_device(device, value) or value for name, value in replacements.items()}}
-    operands = [given.pop(name) for name in "abc"]
-    return functools.partial(run, problem, *operands, **given, **({"stream": stream} if stream else {}))
 
 
 def _name_of(run: object) -> str:

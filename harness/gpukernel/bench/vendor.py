@@ -27,6 +27,10 @@ _SCALE_MODES = {
 }
 
 
+class NoCublasKernel(Unsupported):
+    reason: str  # the same for all problems that it holds for
+
+
 class _Place(NamedTuple):
     address: int
     batch_stride: int  # elements
@@ -80,7 +84,9 @@ class Cublas:
         try:
             self._plan(problem, *places, scales)(stream_handle(stream))
         except Unsupported as error:
-            raise Unsupported(f"cuBLAS has no kernel for {problem!r}: {error}") from None
+            refusal = NoCublasKernel(f"cuBLAS has no kernel for {problem!r}: {error}")
+            refusal.reason = f"cuBLAS has no kernel for the problem: {error}"
+            raise refusal from None
 
     def prepare(self, problem: Gemm, **operands: Array) -> dict[str, Array]:
         """Lay block scales out as cuBLAS reads them: A's along M, and B's along K in fours."""

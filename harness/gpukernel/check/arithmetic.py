@@ -21,12 +21,6 @@ class Allowance(NamedTuple):
     per_term: float = 0.0  # the sizes of the epilogue's terms
 
 
-def checked_compute(compute: str | None) -> str | None:
-    if compute is not None and compute not in COMPUTES:
-        raise ValueError(f"compute must be None or one of {', '.join(COMPUTES)}, not {compute!r}")
-    return compute
-
-
 def weaker_than(compute: str | None, element: DType | None = None) -> list[str]:
     """The declarations that allow more than `compute` does, and mean something for inputs of this type."""
     means = {"tf32": element is None or element.name == "fp32", "fp8-fast": element and element.is_float8}

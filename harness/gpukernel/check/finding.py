@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from gpukernel.check.trial import Conditions, Outcome
 
 Retry = Callable[[Conditions], Outcome]
+# A fault of any other kind, or one whose check is skipped, is raised as it is.
+CHECK_OF_FAULT = {"address": "bounds", "misaligned": "bounds", "barrier": "repeat"}
 
 
 class Finding(NamedTuple):
@@ -21,21 +23,26 @@ class Finding(NamedTuple):
 NOT_REPEATABLE = Finding(
     "repeat",
     "the result changes from call to call",
-    "the same inputs gave different results: look for state kept between calls, or a race",
+    "the same inputs gave different results: look for state kept between calls, or a data race",
+)
+NOTHING_LAUNCHED = Finding(
+    "unwritten",
+    "run launched nothing",
+    "it launched no kernel on this device, returned no array, and left the output untouched",
 )
 READS_OUTPUT = Finding(
     "unwritten",
     "the output is read though beta is 0",
     "it is right when the output starts finite, and wrong when it starts as NaN; 0 times NaN is NaN",
 )
-# Each is tried alone against the calm run.
+# Each is tried alone against the benign run.
 _HIDDEN_INPUTS: tuple[tuple[dict[str, Any], Finding], ...] = (
     (
         {"reverse": True},
         Finding(
             "repeat",
             "a race between threads",
-            "the result depends on the order in which threads run: "
+            "the result depends on the order in which threads run, so there is a data race: "
             "look for a missing barrier, wait or atomic",
         ),
     ),
@@ -54,7 +61,7 @@ _HIDDEN_INPUTS: tuple[tuple[dict[str, Any], Finding], ...] = (
         ),
     ),
 )
-# These explain a failure only if the calm run is right.
+# These explain a failure only if the benign run is right.
 _TRAPS = (
     (
         "late",
@@ -101,24 +108,24 @@ def by_experiment(
     """The finding, and the outcome that shows it best. None means that the values are wrong come what may."""
     if "repeat" in checks and differ(failed, retry(conditions), exact=exact):
         return NOT_REPEATABLE, failed
-    calm = retry(conditions.calm())
+    benign = retry(conditions.benign())
 
     def matters(change: dict[str, Any]) -> bool:
-        return differ(calm, retry(replace(conditions.calm(), **change)), exact=exact)
+        return differ(benign, retry(replace(conditions.benign(), **change)), exact=exact)
 
     for change, finding in _HIDDEN_INPUTS if "repeat" in checks else ():
         if matters(change):
             return finding, failed
-    if "unwritten" in checks and _leaves_elements(failed, calm, conditions):
-        return _unwritten(calm), calm
-    for name, finding in () if calm.symptom else _TRAPS:
+    if "unwritten" in checks and _leaves_elements(failed, benign, conditions):
+        return _unwritten(benign), benign
+    for name, finding in () if benign.symptom else _TRAPS:
         if getattr(conditions, name) and matters({name: True}):
             return finding, failed
-    if not calm.symptom:
+    if not benign.symptom:
         return Finding(
             "repeat", None, "it is right with clean shared memory and workspace, in one order"
         ), failed
-    return None, calm if calm.symptom == "wrong" else failed
+    return None, benign if benign.symptom == "wrong" else failed
 
 
 def differ(one: Outcome, other: Outcome, *, exact: bool) -> bool:
@@ -134,12 +141,12 @@ def differ(one: Outcome, other: Outcome, *, exact: bool) -> bool:
     )
 
 
-def _leaves_elements(failed: Outcome, calm: Outcome, conditions: Conditions) -> bool:
+def _leaves_elements(failed: Outcome, benign: Outcome, conditions: Conditions) -> bool:
     """A wrong value may equal the old one by chance, but hardly a NaN, a fraction, or all of them."""
-    left = calm.tally.unchanged
-    if left and left == calm.tally.wrong:
+    left = benign.tally.unchanged
+    if left and left == benign.tally.wrong:
         return True
-    return left > 0 and conditions.poison_output and failed.tally.unchanged >= left > calm.tally.wrong / 4
+    return left > 0 and conditions.poison_output and failed.tally.unchanged >= left > benign.tally.wrong / 4
 
 
 def _unwritten(outcome: Outcome) -> Finding:

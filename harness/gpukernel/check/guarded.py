@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from gpukernel.check.tools import REGION
 from gpukernel.core.dtypes import DType
@@ -14,6 +14,7 @@ from gpukernel.device.array import dense_strides
 from gpukernel.device.memory import Allocation
 
 Placement = Literal["end", "start", "middle"]
+Role = Literal["in", "out", "inout", "workspace"]
 ALIGNMENT = 256
 _MARGIN = 2**20  # on either side, where strays are to be let pass
 _MOST_KEPT_BYTES, _MOST_KEPT = 2**29, 64
@@ -50,10 +51,20 @@ def poison_of(element: DType) -> int:
     return 0xFF if element.format and element.format.specials != "fnuz" else 0x80
 
 
+def layout_of(array: Array) -> dict[str, Any]:
+    """For `Guarded`: the array's order of axes, and the padding of its rows if that is regular."""
+    order = sorted(range(array.ndim), key=lambda axis: (-array.strides[axis], array.shape[axis] > 1))
+    leading = None
+    if array.ndim > 1 and array.strides[order[-1]] == array.element.size:
+        leading = max(array.strides[order[-2]] // array.element.size, array.shape[order[-1]])
+    return {"order": order, "leading": leading}
+
+
 class Guarded:
     """An operand: `lines` runs of elements, each followed by its padding. `array` is set by `place`."""
 
     array: Array
+    filler = 0  # the byte that it was last filled with
 
     def __init__(
         self,
@@ -61,14 +72,19 @@ class Guarded:
         name: str,
         shape: Sequence[int],
         element: DType,
+        role: Role = "in",
         *,
         order: Sequence[int] | None = None,
         leading: int | None = None,
+        strides: Sequence[int] | None = None,
         misaligned: bool = False,
-        roomy: bool = False,
+        margins: bool = False,
     ) -> None:
-        """`order` lists the axes from the outermost in memory. `leading` is the room for the innermost."""
-        self.name, self.shape, self.element = name, tuple(shape), element
+        """`order` lists the axes from the outermost in memory. `leading` is the room for the innermost.
+
+        `strides`, in bytes, give any other layout; only its two ends then have borders.
+        """
+        self.name, self.shape, self.element, self.role = name, tuple(shape), element, role
         axes = list(range(len(shape)) if order is None else order)
         *outer, inner = [shape[axis] for axis in axes] or [1]
         stored = dense_strides([*outer, inner if leading is None else leading], element.size)
@@ -77,20 +93,19 @@ class Guarded:
         self.pitch = self.width if leading is None or not inner else leading * element.size
         if self.pitch == self.width:
             self.lines, self.width, self.pitch = 1, self.lines * self.width, self.lines * self.width
+        self.has_gaps = strides is not None
+        if strides is not None:
+            self._strides, self.lines = list(strides), 1
+            self.width = self.pitch = Array(device, 0, shape, element, strides, owner=None).span
         self.extent = self.lines * self.pitch
         self._shift = element.size * misaligned
         self._pool = pool_of(device)
-        self.memory = self._pool.take(self.extent + self._shift + 2 * _MARGIN * roomy)
-        self.place("middle" if roomy else "end")
+        self.memory = self._pool.take(self.extent + self._shift + 2 * _MARGIN * margins)
+        self.place("middle" if margins else "end")
 
     @classmethod
-    def like(cls, name: str, array: Array, *, roomy: bool) -> Guarded:
-        """With the array's order of axes, and the padding of its rows if that is regular."""
-        order = sorted(range(array.ndim), key=lambda axis: (-array.strides[axis], array.shape[axis] > 1))
-        leading = None
-        if array.ndim > 1 and array.strides[order[-1]] == array.element.size:
-            leading = max(array.strides[order[-2]] // array.element.size, array.shape[order[-1]])
-        return cls(array.device, name, array.shape, array.element, order=order, leading=leading, roomy=roomy)
+    def like(cls, name: str, array: Array, role: Role = "in", *, margins: bool) -> Guarded:
+        return cls(array.device, name, array.shape, array.element, role, margins=margins, **layout_of(array))
 
     def place(self, where: Placement) -> None:
         """As near to one of the guards as its alignment allows, or far from both."""
@@ -104,6 +119,13 @@ class Guarded:
         self.region = REGION.pack(
             self.memory.ptr, self.memory.nbytes, self.offset, self.lines, self.width, self.pitch
         )
+
+    def fill_bytes(self, byte: int) -> None:
+        """A huge leading dimension is mostly padding, which must stay untouched to stay cheap."""
+        self.filler = byte
+        lines, count = (self.lines, self.width) if self.pitch > 2**16 + 2 * self.width else (1, self.extent)
+        for line in range(lines if count else 0):
+            self.memory.device.driver.fill(self.array.ptr + line * self.pitch, bytes([byte]), count, 0)
 
     @property
     def border(self) -> int:

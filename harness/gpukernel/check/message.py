@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gpukernel.check.finding import Finding
 from gpukernel.check.tools import MAP_COLUMNS, MAP_ROWS, Tally
 from gpukernel.core.errors import KernelCheckError
-from gpukernel.core.gemm import Gemm, cdiv
+from gpukernel.core.problem import Problem, cdiv
 
-NOTHING_LAUNCHED = Finding(
-    "unwritten",
-    "run launched nothing",
-    "it launched no kernel on this device, returned no array, and left the output untouched",
-)
+if TYPE_CHECKING:
+    from gpukernel.check.finding import Finding
 
 
 class Worst(NamedTuple):
@@ -32,6 +28,7 @@ class Picture(NamedTuple):
     columns: int
     tally: Tally
     worst: Worst
+    title: str = ""  # in place of the count of wrong elements
 
     def headline(self) -> str:
         total, wrong = self.rows * self.columns, self.tally.wrong
@@ -59,16 +56,19 @@ class Picture(NamedTuple):
         return lines
 
 
+def headline(finding: Finding, subject: str, picture: Picture | None) -> str:
+    what = picture.title or picture.headline() if picture else finding.cause or "the result is not repeatable"
+    return f"{finding.check}: {what}, in {subject}"
+
+
 def failure(
     finding: Finding,
     subject: str,
     picture: Picture | None,
     repeat: str,
-    *,
-    smallest: Gemm | None = None,
+    smallest: Problem | None = None,
     advice: Sequence[str] = (),
 ) -> KernelCheckError:
-    headline = picture.headline() if picture else finding.cause or "the result is not repeatable"
     error_map = picture.map_lines() if picture else []
     explanation = ": ".join(part for part in (picture and finding.cause, finding.detail) if part)
     rows = {
@@ -79,15 +79,11 @@ def failure(
         "advice": list(dict.fromkeys((finding.advice, *advice))),
         "repeat": [repeat],
     }
-    lines = [f"{finding.check}: {headline}, in {subject}"]
+    lines = [headline(finding, subject, picture)]
     for label, texts in rows.items():
         lines += [
             f"  {'' if index else label + ':':<14}{text}" for index, text in enumerate(filter(None, texts))
         ]
-    facts = {"cause": finding.cause, "smallest": smallest, "error_map": tuple(error_map)}
-    return KernelCheckError("\n".join(lines), check=finding.check, **facts)  # type: ignore[arg-type]
-
-
-def call_text(function: str, arguments: str, seed: int, compute: str | None, skipped: Sequence[str]) -> str:
-    options = [f"compute={compute!r}"] * bool(compute) + [f"skip={tuple(skipped)!r}"] * bool(skipped)
-    return f"{function}(device, run, {', '.join([arguments, *options, f'seed={seed}'])})"
+    return KernelCheckError(
+        "\n".join(lines), check=finding.check, cause=finding.cause, error_map=tuple(error_map)
+    )

@@ -13,18 +13,26 @@ from typing import Any, NamedTuple
 
 from gpukernel.compiler.records import Request
 from gpukernel.core.dtypes import DType
-from gpukernel.core.gemm import cdiv
+from gpukernel.core.problem import cdiv
 from gpukernel.device import Array, Device
 from gpukernel.device.backend import Transfer
 
 
 class Step(enum.IntEnum):
-    PATTERNS, TABLE, FILL, COMPARE, DESCRIBE, SURROUND, STRAYS, DIGEST, POLLUTE, LINGER = range(10)
+    SURROUND, STRAYS, DIGEST, POLLUTE, LINGER, FIRST_OF_CONTRACT = range(6)
+
+
+class Steps(NamedTuple):
+    """A source that includes steps.cuh, and the size of its `Problem`."""
+
+    source: Path
+    problem_size: int
 
 
 MAP_ROWS, MAP_COLUMNS = 16, 48
 MOST_WATCHED = 64
-PROBLEM = struct.Struct("<8q2d40s40s9q4d3Q")
+_CSRC = Path(__file__).with_name("csrc")
+GUARDS_ONLY = Steps(_CSRC / "guards.cu", 8)
 REGION = struct.Struct("<Q5q")
 _FORMAT = struct.Struct("<4qd")
 _MATRIX = struct.Struct("<Q6q40s")
@@ -59,18 +67,18 @@ class Watch(NamedTuple):
 
 
 class Tools:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, steps: Steps) -> None:
         self.device = device
-        request = Request.of("kernel", Path(__file__).with_name("csrc") / "check.cu", "check_step")
+        request = Request.of("kernel", steps.source, "check_step", include_dirs=[_CSRC])
         self._kernel = device.load_kernel(request, internal=True)
         self._results = device.allocate(_TALLY.size + MOST_WATCHED * _WATCH.size, internal=True)
         self.tally = self._results.ptr
-        self.problem = bytes(PROBLEM.size)  # for the steps that need one
+        self.problem = bytes(steps.problem_size)  # for the steps that need one
         self._jobs: list[bytes] = []
         self._work = 0
 
     def add(
-        self, step: Step, work: int, *numbers: int, matrix: bytes = b"", region: bytes = b"", out: int = 0
+        self, step: int, work: int, *numbers: int, matrix: bytes = b"", region: bytes = b"", out: int = 0
     ) -> None:
         """Queue a step that depends on none in the queue. `work` is about how many elements it visits."""
         padded = (*(number & _WORD for number in numbers), *[0] * (5 - len(numbers)))
@@ -129,7 +137,7 @@ class Tools:
             driver: Any = self.device.driver
             driver.schedule(reverse=reverse, shared_poison=shared_word)
         else:
-            # Each block takes all of a multiprocessor's shared memory, so that they spread over every one.
+            # Each block takes all of an SM's shared memory, so that they spread over every one.
             room, blocks = self.device.info.arch.shared_memory, 2 * self.device.info.multiprocessors
             self.add(Step.POLLUTE, 0, shared_word, room)
             self.launch(blocks=blocks, shared=room)
@@ -148,10 +156,10 @@ class Tools:
 _of_thread = threading.local()
 
 
-def tools_of(device: Device) -> Tools:
+def tools_of(device: Device, steps: Steps = GUARDS_ONLY) -> Tools:
     """Each thread has its own, so that checks may run side by side."""
-    known: dict[Device, Tools] = vars(_of_thread).setdefault("tools", {})
-    return known.get(device) or known.setdefault(device, Tools(device))
+    known: dict[object, Tools] = vars(_of_thread).setdefault("tools", {})
+    return known.get((device, steps)) or known.setdefault((device, steps), Tools(device, steps))
 
 
 def largest(element: DType) -> float:

@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import math
 import numbers
-import operator
 import re
 from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from gpukernel.core import dtypes
+from gpukernel.core.problem import Limits, Problem, checked_integer
+from gpukernel.core.problem import cdiv as cdiv
 
 SCALE_KINDS = ("tensor", "row", "block")
 SCALE_BLOCK = 128
 _LEADING = {"a": "lda", "b": "ldb", "c": "ldc"}
 
 
-def cdiv(a: int, b: int) -> int:
-    """Divide and round up: the number of tiles of size `b` that cover `a`."""
-    return -(-a // b)
-
-
 @dataclass(frozen=True, repr=False)
-class Gemm:
+class Gemm(Problem):
     """The problem C = alpha * A @ B + beta * C, with A of M x K, B of K x N and C of M x N.
 
     `layout` gives the storage order, `r` or `c`, of A, B and C. Leading dimensions are in elements.
@@ -33,6 +29,8 @@ class Gemm:
     `stream` has the inputs arrive late on a stream of their own, and `nonfinite` puts NaN and infinity
     in them.
     """
+
+    __contract__ = "gpukernel.contracts.gemm.contract:GemmContract"
 
     m: int
     n: int
@@ -55,11 +53,11 @@ class Gemm:
     misaligned: bool = False
     stream: bool = False
     nonfinite: bool = False
-    _limits: Any = field(default=None, compare=False)  # what `gemm_cases` was told, for shrinking
+    _within: Limits | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for size, least in (("m", 0), ("n", 0), ("k", 0), ("batch", 1), ("workspace", 0)):
-            self._set(size, _whole_number(size, getattr(self, size), least))
+            self._set(size, checked_integer(size, getattr(self, size), least))
         self._set("dtype", _gemm_dtype("dtype", self.dtype))
         out_dtype = dtypes.default_output_of(self.dtype) if self.out_dtype is None else self.out_dtype
         self._set("out_dtype", _gemm_dtype("out_dtype", out_dtype))
@@ -67,7 +65,7 @@ class Gemm:
         for operand, name in _LEADING.items():
             least, given = self.dense_leading(operand), getattr(self, name)
             why = f" for {self.m}x{self.n}x{self.k} in layout {self.layout}"
-            self._set(name, least if given is None else _whole_number(name, given, least, why))
+            self._set(name, least if given is None else checked_integer(name, given, least, why))
         for name in ("alpha", "beta"):
             self._set(name, self._factor(name))
         for name in ("bias", "misaligned", "stream", "nonfinite"):
@@ -144,19 +142,11 @@ class Gemm:
             return float(value)
         # An integer GEMM's kernel takes them as integers, and a launch refuses a float there.
         if value != int(float(value)):
-            raise ValueError(f"{name} must be a whole number when C is {self.out_dtype}, not {value!r}")
+            raise ValueError(f"{name} must be an integer when C is {self.out_dtype}, not {value!r}")
         return int(float(value))
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
-
-
-def _whole_number(name: str, value: Any, least: int, why: str = "") -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}{why}, not {value}")
-    return operator.index(value)
 
 
 def _gemm_dtype(name: str, value: object) -> str:

@@ -9,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpukernel.bench.running import bound_call
 from gpukernel.bench.timer import time_calls
-from gpukernel.check import check_gemm, random_operands
+from gpukernel.check.engine import bound_call, check, random_operands
 from gpukernel.compiler.building import compiler_of
 from gpukernel.core.errors import CompiledOnly, CompileError, KernelCheckError, LaunchError, Unsupported
 from gpukernel.core.gemm import Gemm
@@ -91,7 +90,7 @@ def measure(device: Device, family: Family, task: Task, job: Job) -> list[Measur
     for index, config in enumerate(task.configs):
         run, prepare = family.bound(config)
         try:
-            check_gemm(device, run, problem, prepare=prepare, **options)  # type: ignore[arg-type]
+            check(device, run, problem, prepare=prepare, **options)  # type: ignore[arg-type]
             found[index] = Measurement(problem, config, "checked")
         except tuple(_REFUSALS) as error:
             if device.lost:

@@ -7,6 +7,7 @@ from gpukernel.check.tools import tools_of
 from gpukernel.compiler.amd import install
 from gpukernel.compiler.building import build
 from gpukernel.compiler.records import Request
+from gpukernel.contracts.gemm.contract import GemmContract
 from gpukernel.core import arch, elf
 from gpukernel.device import open_compile_only
 from gpukernel_kernels import choose, kernel_for
@@ -36,7 +37,7 @@ def test_a_cuda_file_with_host_code_builds_too():
 @pytest.mark.parametrize("target", ["gfx90a", "gfx1100"])
 def test_the_checks_own_kernel_and_our_gemm_build(target):
     device, problem = open_compile_only(target), Gemm(512, 512, 512, dtype="bf16")
-    assert tools_of(device)._kernel.resources.spills == 0
+    assert tools_of(device, GemmContract.steps)._kernel.resources.spills == 0
     assert ("v_mfma" if target == "gfx90a" else "v_wmma") in kernel_for(
         problem, device, choose(problem, device)
     ).assembly

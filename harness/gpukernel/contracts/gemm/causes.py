@@ -9,17 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from gpukernel.check.arithmetic import roundoff
-from gpukernel.check.evidence import Evidence, Numbers
 from gpukernel.check.finding import Finding
 from gpukernel.check.tools import Tally
+from gpukernel.contracts.gemm.cases import NO_FACTORS, NO_STRIDES
+from gpukernel.contracts.gemm.evidence import Evidence, Numbers
 from gpukernel.core import dtypes
 from gpukernel.core.gemm import SCALE_BLOCK, Gemm
 
 Model = Callable[[Evidence], Numbers | None]
-ENOUGH_ELEMENTS = 24  # whole numbers agree by chance about one time in three
+ENOUGH_ELEMENTS = 24  # integers agree by chance about one time in three
 _MOST_TERMS = 2**22
-_NO_FACTORS = "If the kernel takes no alpha and beta, pass alpha_beta=False to gemm_cases."
-NO_STRIDES = "If the kernel takes no leading dimensions, pass strides=False to gemm_cases."
 
 # For each, the sign of what an element loses.
 _ROUNDINGS: dict[str, tuple[str, Callable[[Numbers], Numbers]]] = {
@@ -114,7 +113,7 @@ def _explains(values: Numbers | None, seen: Evidence, slack: float = 0.0) -> boo
 
 
 def _epilogues(p: Gemm) -> Iterator[tuple[Finding, Model]]:
-    def finding(cause: str, detail: str, advice: str = _NO_FACTORS) -> Finding:
+    def finding(cause: str, detail: str, advice: str = NO_FACTORS) -> Finding:
         return Finding("values", cause, detail, advice)
 
     if p.alpha != 1:

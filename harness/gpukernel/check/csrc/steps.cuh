@@ -1,9 +1,19 @@
 // All that a check does on the device. It is one kernel, so that a first run waits for one compilation.
-#include "compare.cuh"
+// The source that includes this defines `Problem` before it, and `contract_step` after it.
+#pragma once
+
 #include "memory.cuh"
 
 // As in tools.py.
-enum Step : Index { PATTERNS, TABLE, FILL, COMPARE, DESCRIBE, SURROUND, STRAYS, DIGEST, POLLUTE, LINGER };
+enum Step : Index { SURROUND, STRAYS, DIGEST, POLLUTE, LINGER, FIRST_OF_CONTRACT };
+
+constexpr int MAP_ROWS = 16, MAP_COLUMNS = 48, INDEX_BITS = 44;
+
+// As in tools.py. All start as zero, so the lowest row and column are kept as complements.
+struct Tally {
+  Word wrong, unchanged, not_finite, signature, worst, not_first_row, last_row, not_first_column, last_column;
+  unsigned map[MAP_ROWS][MAP_COLUMNS];
+};
 
 struct Job {
   Step step;
@@ -18,15 +28,12 @@ struct Jobs {
   Job each[12];
 };
 
+__device__ inline void contract_step(const Problem& problem, const Job& job);
+
 __global__ void __launch_bounds__(256) check_step(const Problem problem, const Jobs jobs) {
   const Job job = jobs.each[blockIdx.y];
   const Index first = job.numbers[0];
   switch (job.step) {
-    case PATTERNS: return make_patterns(problem);
-    case TABLE: return make_table(problem);
-    case FILL: return fill(problem, Operand(first), job.matrix);
-    case COMPARE: return compare(problem, job.matrix, first, (Tally*)job.out);
-    case DESCRIBE: return describe(problem, job.matrix, job.numbers, (double*)job.out);
     case SURROUND: return surround(job.region, first);
     case STRAYS: return find_strays(job.region, first, (Watch*)job.out);
     case DIGEST: return digest(job.region, first, (Watch*)job.out);
@@ -34,5 +41,6 @@ __global__ void __launch_bounds__(256) check_step(const Problem problem, const J
     case POLLUTE: return pollute_shared(first, job.numbers[1]);
     case LINGER: return linger(first);
 #endif
+    default: return contract_step(problem, job);
   }
 }

@@ -10,7 +10,8 @@ from typing import Any
 
 from gpukernel.check.guarded import ALIGNMENT
 from gpukernel.core import dtypes
-from gpukernel.core.gemm import SCALE_BLOCK, Gemm, cdiv
+from gpukernel.core.gemm import SCALE_BLOCK, Gemm
+from gpukernel.core.problem import Axis, Limits, cdiv
 
 Sizes = tuple[int, int, int]
 _USUAL_TILES = ((16, 16, 16), (128, 128, 64))
@@ -19,30 +20,61 @@ _LONG_K, _VECTOR_K = 4096, 263
 _WIDE_N = 1024  # the most threads in a block
 # None of the alphas is 1/2, at which ignoring it and counting K twice look the same.
 _FACTORS = ((2, 0), (1, 1), (-1, 2), (3, -1), (-0.5, 0.5), (2, 1), (0, 2))
+NO_FACTORS = "If the kernel takes no alpha and beta, pass alpha_beta=False to gemm_cases."
+NO_STRIDES = "If the kernel takes no leading dimensions, pass strides=False to gemm_cases."
 
 
 @dataclass(frozen=True)
-class Limits:
-    """What a kernel supports. Every case keeps this, and shrinks only within it."""
+class GemmLimits(Limits):
+    """What `gemm_cases` was told. Every case keeps this, and shrinks only within it."""
 
     tile: Sizes | None
     multiples: Sizes
-    min_k: int
     fixed: tuple[tuple[str, Any], ...]  # keywords of every case
 
-    def least(self, axis: int) -> int:
-        return self.fit(axis, self.min_k if axis == 2 else 1)
+    features = (
+        ({"misaligned": False}, "If the kernel needs aligned operands, leave out misaligned=True."),
+        ({"stream": False}, "If the kernel takes no stream, leave out stream=True."),
+        ({"nonfinite": False}, "If the kernel need not pass on NaN and infinity, leave out nonfinite=True."),
+        ({"padding": (0, 0, 0)}, NO_STRIDES),
+        ({"alpha": 1, "beta": 0}, NO_FACTORS),
+    )
 
-    def fit(self, axis: int, size: int) -> int:
-        """The nearest size that the kernel takes, upwards."""
-        size = max(size, self.min_k if axis == 2 else 1, 1)
-        return size + -size % self.multiples[axis]
+    def fit(self, axis: int, size: int = 1) -> int:
+        """`axis` counts M, N, K, though K shrinks first."""
+        return self.axes[(axis + 1) % 3].fit(size)
+
+    def variant(self, problem: Gemm, **changes: Any) -> Gemm:
+        kept = ("m", "n", "k", "alpha", "beta", "misaligned", "stream", "nonfinite")
+        padding = tuple(problem.leading(name) - problem.dense_leading(name) for name in "abc")
+        keywords: dict[str, Any] = {
+            **{name: getattr(problem, name) for name in kept},
+            "padding": padding,
+            **changes,
+        }
+        return self.case([keywords.pop(name) for name in "mnk"], **keywords)
+
+    def advice(self, problem: Gemm, passes: Callable[..., bool]) -> Iterator[str]:
+        tile, sizes = self.tile or (128, 128, 64), [problem.m, problem.n, problem.k]
+        whole = [self.fit(axis, size + -size % tile[axis]) for axis, size in enumerate(sizes)]
+        if 0 in sizes:
+            yield "If the kernel takes no empty matrices, leave out zero_sizes=True."
+        elif whole != sizes and passes(**dict(zip("mnk", whole, strict=True))):
+            yield (
+                f"It passes at {' x '.join(map(str, whole))}. If the kernel takes only whole tiles, "
+                f"pass multiple_of={tile} to gemm_cases."
+            )
+        else:
+            deeper = [self.fit(2, count * tile[2]) for count in range(2, 8) if count * tile[2] > problem.k]
+            passing = [k for k in deeper if passes(k=k)]
+            if len(passing) > 1 and passing == deeper[-len(passing) :]:
+                yield f"If the kernel needs a longer K, pass min_k={passing[0]} to gemm_cases."
 
     def case(self, sizes: Sequence[int], *, padding: Sizes = (0, 0, 0), **keywords: Any) -> Gemm:
         """`padding` is what each leading dimension has to spare, in elements."""
         keywords = {**keywords, **dict(self.fixed)}
         workspace = keywords.pop("workspace", 0)
-        problem = Gemm(*sizes, **keywords, _limits=self)
+        problem = Gemm(*sizes, **keywords, _within=self)
         spare = zip("abc", padding, strict=True)
         leading = {f"ld{name}": problem.dense_leading(name) + extra for name, extra in spare if extra}
         changes: dict[str, Any] = {key: value for key, value in leading.items() if key not in keywords}
@@ -80,12 +112,9 @@ def gemm_cases(
     Other keywords of `Gemm` hold for every case.
     """
     fixed = {"dtype": dtype, "layout": layout, "workspace": workspace, **keywords}
-    limits = Limits(
-        None if tile is None else _sizes("tile", tile),
-        _sizes("multiple_of", multiple_of),
-        _count("min_k", min_k, 0),
-        tuple(fixed.items()),
-    )
+    tile, steps = None if tile is None else _sizes("tile", tile), _sizes("multiple_of", multiple_of)
+    m, n, k = map(Axis, "mnk", steps, (1, 1, _count("min_k", min_k, 0)), tile or _USUAL_TILES[0])
+    limits = GemmLimits((k, m, n), tile, steps, tuple(fixed.items()))
     aims = _Aims(limits, _count("stages", stages, 1))
     wanted = (
         (True, aims.edges),
@@ -105,11 +134,11 @@ def gemm_cases(
 
 
 class _Aims:
-    def __init__(self, limits: Limits, stages: int) -> None:
+    def __init__(self, limits: GemmLimits, stages: int) -> None:
         self._limits, self._stages = limits, stages
         self._tiles = (limits.tile,) if limits.tile else _USUAL_TILES
         self._tile = self._tiles[0]
-        self._sample = limits.case([limits.least(axis) for axis in range(3)])
+        self._sample = limits.case([limits.fit(axis) for axis in range(3)])
         self._element_sizes = [dtypes.resolve(self._sample.dtype).size] * 2 + [
             dtypes.resolve(self._sample.out_dtype).size
         ]
@@ -152,7 +181,7 @@ class _Aims:
 
     def depths(self) -> Iterator[Gemm]:
         m, n, k = self._tile
-        start = cdiv(self._limits.least(2), k) - 1
+        start = cdiv(self._limits.fit(2), k) - 1
         for tiles in range(start + 1, start + self._stages + 3):
             yield self._case(m, n, tiles * k)
         for tiles in range(start + 1, start + 4):
@@ -167,7 +196,7 @@ class _Aims:
         for axis in range(3):
             ragged = self._limits.fit(axis, self._tile[axis] + 1)
             steps = (math.lcm(whole // math.gcd(whole, ragged), each) for each in self._limits.multiples)
-            sizes = [step * cdiv(self._limits.least(other), step) for other, step in enumerate(steps)]
+            sizes = [step * cdiv(self._limits.fit(other), step) for other, step in enumerate(steps)]
             yield self._case(*sizes[:axis], ragged, *sizes[axis + 1 :])
 
     def _padding(self, *units: int) -> Any:
@@ -239,7 +268,7 @@ def _sizes(name: str, given: Any) -> Sizes:
 
 def _count(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} takes whole numbers, not {value!r}")
+        raise TypeError(f"{name} takes integers, not {value!r}")
     if not least <= value <= 2**20:
         raise ValueError(f"{name} must be from {least} to {2**20}, not {value}")
     return int(value)

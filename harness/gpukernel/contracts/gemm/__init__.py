@@ -1,14 +1,12 @@
-"""`check_gemm`."""
+"""The contract of a GEMM."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpukernel.check.arithmetic import checked_compute
-from gpukernel.check.gemm_stage import Prepare, Run
-from gpukernel.check.session import Session
-from gpukernel.check.trial import chosen_checks, chosen_seed
-from gpukernel.core import journal
+from gpukernel.check.contract import Run
+from gpukernel.check.engine import check
+from gpukernel.check.operands import Prepare
 from gpukernel.core.gemm import Gemm
 from gpukernel.device import Device
 
@@ -35,16 +33,4 @@ def check_gemm(
     __tracebackhide__ = True
     if not isinstance(problem, Gemm):
         raise TypeError(f"problem must be a Gemm, not {problem!r}")
-    if not callable(run):
-        raise TypeError(f"run must be a function of (problem, a, b, c), not {run!r}")
-    session = Session(device, run, prepare, checked_compute(compute), chosen_checks(skip), chosen_seed(seed))
-    journal.record(journal.Checking(repr(problem)))
-    with session.stage(problem) as stage:
-        failure = session.first_failure(stage)
-        if failure is None:
-            return
-        from gpukernel.check.diagnosis import Diagnosis
-
-        diagnosis = Diagnosis(session, stage, failure)
-        diagnosis.investigate()
-    raise diagnosis.error() from failure.outcome.fault
+    check(device, run, problem, prepare=prepare, compute=compute, skip=skip, seed=seed)

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "inputs.cuh"
-
-constexpr int MAP_ROWS = 16, MAP_COLUMNS = 48, INDEX_BITS = 44;
-
-// As in tools.py. All start as zero, so the lowest row and column are kept as complements.
-struct Tally {
-  Word wrong, unchanged, not_finite, signature, worst, not_first_row, last_row, not_first_column, last_column;
-  unsigned map[MAP_ROWS][MAP_COLUMNS];
-};
+#include "steps.cuh"
 
 struct Expectation {
   double value, allowed;

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukernel.check.gemm_stage import GemmStage
 from gpukernel.check.message import Picture, Worst
-from gpukernel.check.recipes import Recipe
-from gpukernel.check.tools import Step, Tally, packed_matrix
+from gpukernel.check.tools import Tally, packed_matrix
 from gpukernel.check.trial import Conditions
+from gpukernel.contracts.gemm.contract import DESCRIBE, GemmContract
+from gpukernel.contracts.gemm.recipes import Recipe
 from gpukernel.core.gemm import SCALE_BLOCK, Gemm
 
 Numbers = NDArray[np.float64]
@@ -80,17 +80,17 @@ class Evidence:
         return np.where(places < flat.size, flat[np.minimum(places, flat.size - 1)], 0.0)
 
 
-def window_of(stage: GemmStage, tally: Tally) -> Window:
+def window_of(contract: GemmContract, tally: Tally) -> Window:
     """Of the trial that has just ended."""
-    problem = stage.problem
+    problem = contract.problem
     batch, row, column = _worst_place(problem, tally)
     side = max(1, min(_SIDE, _MOST_VALUES // max(problem.k, 1)))
     rows, columns = (_around(at, side, size) for at, size in ((row, problem.m), (column, problem.n)))
     height, width = rows.stop - rows.start, columns.stop - columns.start
-    facts = stage.device.allocate(32 * height * width, internal=True).view((height, width, 4), "fp64")
+    facts = contract.device.allocate(32 * height * width, internal=True).view((height, width, 4), "fp64")
     place = (batch, rows.start, columns.start, height, width)
-    stage.tools.add(Step.DESCRIBE, facts.size, *place, matrix=packed_matrix(stage.result), out=facts.ptr)
-    stage.tools.launch()
+    contract.tools.add(DESCRIBE, facts.size, *place, matrix=packed_matrix(contract.result), out=facts.ptr)
+    contract.tools.launch()
     got, expected, allowed, wrong = np.moveaxis(facts.numpy(), -1, 0)
     return Window(batch, rows, columns, got, expected, allowed, wrong != 0)
 
@@ -103,17 +103,17 @@ def picture_of(problem: Gemm, window: Window, tally: Tally) -> Picture:
     return Picture("C", problem.batch * problem.m, problem.n, tally, worst)
 
 
-def gather(stage: GemmStage, recipe: Recipe, window: Window) -> Evidence:
+def gather(contract: GemmContract, recipe: Recipe, window: Window) -> Evidence:
     """The inputs are made afresh, as the kernel or `prepare` may have changed them."""
-    problem, rows, columns, depth = stage.problem, window.rows, window.columns, slice(None)
+    problem, rows, columns, depth = contract.problem, window.rows, window.columns, slice(None)
     memory = {}
     for name in "abc":
-        if 0 < stage.operands[name].extent <= _MOST_VALUES * stage.operands[name].element.size:
-            stage.operands[name].place("middle")
-            stage.fill_bytes(stage.operands[name], 0)
-    stage.fill(recipe, Conditions())
+        if 0 < contract.operands[name].extent <= _MOST_VALUES * contract.operands[name].element.size:
+            contract.operands[name].place("middle")
+            contract.operands[name].fill_bytes(0)
+    contract.load(recipe, Conditions())
     for name in "abc":
-        operand = stage.operands[name]
+        operand = contract.operands[name]
         if 0 < operand.extent <= _MOST_VALUES * operand.element.size:
             whole = operand.memory.view(
                 (operand.extent // operand.element.size,), operand.element, offset=operand.offset
@@ -121,9 +121,9 @@ def gather(stage: GemmStage, recipe: Recipe, window: Window) -> Evidence:
             memory[name] = whole.numpy().astype(np.float64)
 
     def part(name: str, down: slice, across: slice, otherwise: float = 0.0) -> Numbers:
-        if name not in stage.operands:
+        if name not in contract.operands:
             return np.full((1, 1), otherwise)
-        matrix = stage.as_matrix(name)
+        matrix = contract.as_matrix(name)
         chosen = (
             each if size > 1 else slice(None)
             for each, size in zip((down, across), matrix.shape[1:], strict=True)

@@ -8,7 +8,7 @@
 
 constexpr unsigned A_PATTERNS = 61, B_PATTERNS = 59, SCALE_PATTERNS = 3, SCALE_BLOCK = 128;
 
-enum Kind : Index { WHOLE, REAL, EXTREME };
+enum Kind : Index { INTEGERS, REAL, EXTREME };
 enum Scales : Index { NONE, TENSOR, ROW, BLOCK };
 enum Operand : Index { A, B, C, BIAS, SCALE_A, SCALE_B, SIGN_A, SIGN_B };
 
@@ -16,7 +16,7 @@ enum Operand : Index { A, B, C, BIAS, SCALE_A, SCALE_B, SIGN_A, SIGN_B };
 struct Recipe {
   Index seed;
   Kind kind;
-  Index amplitude, addend_amplitude;  // of whole numbers: in A and B, and in C and the bias
+  Index amplitude, addend_amplitude;  // of integers: in A and B, and in C and the bias
   Index period, stagger;              // a row of A has one non-zero in each period, staggered by its pattern
   Index lowest, highest;              // the exponents over which one operand's patterns are spread
   Index nonfinite;
@@ -38,7 +38,7 @@ struct Problem {
   }
 
   // Never zero, so that every product counts.
-  static __device__ double whole(unsigned bits, Index amplitude) {
+  static __device__ double integer(unsigned bits, Index amplitude) {
     return double(int(1 + (bits >> 1) % unsigned(amplitude))) * (bits & 1 ? -1 : 1);
   }
 
@@ -57,7 +57,7 @@ struct Problem {
     const unsigned bits = random(operand, depth, pattern);
     const bool is_strained = operand == (n > m ? B : A);  // one at a time, so that products stay in range
     if (recipe.kind == EXTREME) return is_strained ? -128 + int(bits % 32) : 127 - int(bits % 32);
-    if (recipe.kind == WHOLE || in.specials == INTEGER) return whole(bits, recipe.amplitude);
+    if (recipe.kind == INTEGERS || in.specials == INTEGER) return integer(bits, recipe.amplitude);
     if (recipe.lowest == recipe.highest || !is_strained) return rounded(real(bits), in);
     if (depth > 0 && mixed(bits + 3) % 16 == 0) return 0;
     const Index exponent = recipe.lowest + (pattern * 7 + recipe.seed) % (recipe.highest - recipe.lowest + 1);
@@ -69,7 +69,7 @@ struct Problem {
   }
 
   __device__ double addend(unsigned bits) const {
-    return recipe.kind == REAL && out.specials != INTEGER ? rounded(real(bits), out) : whole(bits, recipe.addend_amplitude);
+    return recipe.kind == REAL && out.specials != INTEGER ? rounded(real(bits), out) : integer(bits, recipe.addend_amplitude);
   }
 
   // `row` and `column` count through the whole batch.

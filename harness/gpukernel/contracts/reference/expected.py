@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukernel.check.arithmetic import FP32_ROUNDOFF, TF32_STEP, roundoff
-from gpukernel.check.message import Picture, Worst
-from gpukernel.check.tools import MAP_COLUMNS, MAP_ROWS, Tally
 from gpukernel.core import dtypes
 from gpukernel.core.dtypes import DType
-from gpukernel.core.gemm import cdiv
 from gpukernel.device import foreign
 
 _NUDGE = 2.0**-20  # large enough to survive a reference that works in fp32
@@ -96,43 +92,6 @@ class Expected:
         if compute in ("fp8-fast", "fp16", "bf16"):
             allowed += roundoff("bf16" if compute == "bf16" else "fp16") * ((4 + 2 * root) * scale + typical)
         return np.asarray(allowed)
-
-    def judge(self, got: NDArray[Any], compute: str | None, filler: int) -> Picture | None:
-        """None if it is right. `filler` is the byte that the output held before."""
-        got = np.ascontiguousarray(got).reshape(self.values.shape)
-        with np.errstate(all="ignore"):
-            numbers = got.astype(np.float64)
-            allowed = self.allowed(compute) if self.element.format else np.zeros(got.shape)
-            wrong = self.judged & ~self._is_right(got, numbers, allowed)
-            excess = np.nan_to_num(
-                np.abs(numbers - self.values) / np.where(allowed > 0, allowed, 1), nan=np.inf
-            )
-        if not wrong.any():
-            return None
-        at = np.unravel_index(np.argmax(np.where(wrong, excess, -1)), got.shape)
-        worst = Worst(tuple(map(int, at)), float(numbers[at]), float(self.values[at]), float(allowed[at]))
-        untouched = (got.view(np.uint8).reshape(*got.shape, -1) == filler).all(axis=-1)
-        flat = wrong.reshape(-1, np.size(got, -1))
-        (rows, columns), height, width = np.nonzero(flat), len(flat), np.size(got, -1)
-        cells = rows // cdiv(height, MAP_ROWS) * MAP_COLUMNS + columns // cdiv(width, MAP_COLUMNS)
-        tally = Tally(
-            wrong=rows.size,
-            unchanged=int((wrong & untouched).sum()),
-            not_finite=int((wrong & ~np.isfinite(numbers)).sum()),
-            signature=zlib.crc32(got.tobytes()),
-            cells=np.bincount(cells, minlength=MAP_ROWS * MAP_COLUMNS).tolist(),
-        )
-        return Picture(self.name, height, width, tally, worst)
-
-    def _is_right(self, got: NDArray[Any], numbers: NDArray[np.float64], allowed: NDArray[np.float64]) -> Any:
-        if not self.element.format:
-            return got == self.values
-        low, high = (
-            (self.values + side * allowed).astype(self.element.numpy).astype(np.float64) for side in (-1, 1)
-        )
-        flushed = (numbers == 0) & (np.abs(self.values) < self.element.format.smallest_normal)
-        within = (np.abs(numbers - self.values) <= allowed) | ((low <= numbers) & (numbers <= high))
-        return within | flushed | (np.isnan(numbers) & np.isnan(self.values))
 
 
 def expectations(

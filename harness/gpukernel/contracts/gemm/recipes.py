@@ -12,11 +12,11 @@ from gpukernel.core import dtypes
 from gpukernel.core.dtypes import DType
 from gpukernel.core.gemm import Gemm, cdiv
 
-WHOLE, REAL, EXTREME = range(3)
+INTEGERS, REAL, EXTREME = range(3)
 SHORT_SUM = 64
 # A sum of terms with random signs stays within this many standard deviations, bar one in 10^13.
 _DEVIATIONS = 8
-# fp16 holds whole numbers up to this, so that a weak accumulator is left for `precision` to name.
+# fp16 holds integers up to this, so that a weak accumulator is left for `precision` to name.
 _MOST_EXACT = 2048
 # The least and the most that A's and B's scales multiply a product by, where they are powers of two.
 _SCALE_RANGES = {None: (1, 1), "tensor": (2, 2), "row": (1, 4), "block": (1, 4)}
@@ -38,7 +38,7 @@ class Recipe:
 
     @property
     def check(self) -> str:
-        return "values" if self.kind == WHOLE else "precision"
+        return "values" if self.kind == INTEGERS else "precision"
 
     @property
     def is_exact(self) -> bool:
@@ -53,12 +53,12 @@ class Recipe:
         # Neighbouring rows get far-apart terms, and any `period` of them get all.
         steps = range(round(0.618 * self.period), 2 * self.period)
         stagger = next(step for step in steps if math.gcd(step, self.period) == 1)
-        whole = (self.amplitude, self.addend_amplitude, self.period, stagger, *self.spread, self.nonfinite)
-        return (self.seed, self.kind, *whole, idle, *self.allowed)
+        counts = (self.amplitude, self.addend_amplitude, self.period, stagger, *self.spread, self.nonfinite)
+        return (self.seed, self.kind, *counts, idle, *self.allowed)
 
 
 def exact(problem: Gemm, compute: str | None) -> Recipe:
-    """Whole numbers, as many and as large as leaves every partial sum exact in the narrowest type in use."""
+    """Integers, as many and as large as leaves every partial sum exact in the narrowest type in use."""
     element, out = dtypes.resolve(problem.dtype), dtypes.resolve(problem.out_dtype)
     capacity = _capacity(element, out, compute)
     addends = 3 if capacity >= 64 else 1
@@ -74,7 +74,7 @@ def exact(problem: Gemm, compute: str | None) -> Recipe:
     amplitudes = (127, 3, 2, 1) if element.format is None else (3, 2, 1)
     amplitude = next((each for each in amplitudes if _terms_within(limit, each) >= max(problem.k, 1)), 1)
     period = max(1, cdiv(problem.k, _terms_within(limit, amplitude)))
-    recipe = Recipe(WHOLE, amplitude, addends, period)
+    recipe = Recipe(INTEGERS, amplitude, addends, period)
     if is_exact:
         return recipe
     allowed = _allowance(problem, compute, 16)
@@ -113,7 +113,7 @@ def _allowance(problem: Gemm, compute: str | None, terms: int) -> Allowance:
 
 
 def _capacity(element: DType, out: DType, compute: str | None) -> float:
-    """Up to here, every whole number survives the kernel."""
+    """Up to here, every integer survives the kernel."""
     if element.format is None and out.format is None:
         return largest(out)
     of_output = 1 / roundoff(out) if out.format else largest(out)

@@ -1,0 +1,1 @@
+"""What each kind of kernel must compute. `gpukernel.check.contract` says what a contract gives."""
