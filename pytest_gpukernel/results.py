@@ -78,6 +78,7 @@ class Results:
         self._config, given = config, options.of(config)
         self._save, self._compare, self._reports = given.save, given.compare, given.report
         self._tests: dict[str, dict[str, Any]] = {}
+        self._unfinished: set[str] = set()
         self._written: list[str] = []
         self._run: Run | None = None
         if self._save or self._compare:
@@ -88,12 +89,18 @@ class Results:
                 if self._save:
                     results.check_replaceable(self._save)
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._unfinished.add(nodeid)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._unfinished.discard(nodeid)
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not (record := records.on(report)):
+        if report.failed:  # xdist's report of a dead worker has no record, and nothing follows it
+            self._unfinished.discard(report.nodeid)
+        if not (record := records.on(report)) and report.nodeid not in self._tests:
             return
-        test = self._tests.setdefault(
-            report.nodeid, {"id": report.nodeid, "outcome": "passed", "benchmarks": []}
-        )
+        test = self._test(report.nodeid)
         test["benchmarks"] += record.get("benchmarks", [])
         if "mode" in record:
             test["device"] = {"name": record["device"], **{key: record.get(key, "") for key in _DEVICE_FACTS}}
@@ -109,11 +116,14 @@ class Results:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         is_timed = any(test["benchmarks"] for test in self._tests.values())
-        if not (is_timed or self._save or self._reports) or self._config.getoption("collectonly"):
+        if not (is_timed or self._save or self._reports) or not roles.runs_tests(self._config):
             return
         from gpukernel.bench import results
 
-        self._run = results.Run.now(self._results(), self._config.rootpath)
+        for nodeid in self._unfinished:
+            self._test(nodeid)["outcome"] = "interrupted"
+        interrupted = bool(self._unfinished) or session.exitstatus == pytest.ExitCode.INTERRUPTED
+        self._run = results.Run.now(self._results(), self._config.rootpath, interrupted=interrupted)
         try:
             self._write(self._run)
         except (OSError, ValueError) as error:
@@ -131,6 +141,9 @@ class Results:
                 *self._written,
             ):
                 terminalreporter.line(line)
+
+    def _test(self, nodeid: str) -> dict[str, Any]:
+        return self._tests.setdefault(nodeid, {"id": nodeid, "outcome": "passed", "benchmarks": []})
 
     def _results(self) -> Iterator[Result]:
         from gpukernel.bench.plain import from_plain

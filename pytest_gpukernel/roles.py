@@ -17,6 +17,11 @@ def is_reporter(config: pytest.Config) -> bool:
     return not hasattr(config, "workerinput") and IS_RUNNER not in config.stash
 
 
+def runs_tests(config: pytest.Config) -> bool:
+    listings = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
+    return not any(config.getoption(name, False) for name in listings)
+
+
 def is_handed_over(item: pytest.Item) -> bool:
     """Whether this process leaves the test to a runner."""
     stash = item.config.stash

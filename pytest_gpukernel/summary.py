@@ -64,9 +64,8 @@ class Summary:
 
     def _misses_the_gpu(self) -> bool:
         config = self._config
-        runs_tests = not any(config.getoption(name, False) for name in ("collectonly", "setuponly"))
         reached = any(mode == "hardware" for mode, _ in self._tests)
-        return options.of(config).required and runs_tests and not reached
+        return options.of(config).required and roles.runs_tests(config) and not reached
 
     def _where(self) -> Iterator[tuple[str, str]]:
         for (mode, device), tests in sorted(self._tests.items()):

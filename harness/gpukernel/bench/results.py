@@ -19,7 +19,7 @@ from gpukernel.core.files import write_atomically
 FORMAT, VERSION = "gpukernel-results", 1
 MAX_FILE_BYTES = 256 * 2**20
 
-Outcome = Literal["passed", "failed", "skipped", "compiled"]
+Outcome = Literal["passed", "failed", "skipped", "compiled", "interrupted"]
 
 
 class ResultsError(GpuKernelError, ValueError):
@@ -69,6 +69,7 @@ class Run:
     commit: str = ""
     dirty: bool = False  # tracked files differed from the commit
     tests: tuple[Result, ...] = ()
+    interrupted: bool = False  # it ended before all its tests had
 
     def __post_init__(self) -> None:
         self.time  # noqa: B018 (raises if it cannot be read)
@@ -83,13 +84,15 @@ class Run:
         return any(test.benchmarks for test in self.tests)
 
     @classmethod
-    def now(cls, tests: Iterable[Result], folder: Path) -> Run:
+    def now(cls, tests: Iterable[Result], folder: Path, *, interrupted: bool = False) -> Run:
         """`folder` is one in the repository under test."""
         created = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
         commit = _git(folder, "rev-parse", "--verify", "HEAD")
         dirty = bool(commit and _git(folder, "status", "--porcelain", "--untracked-files=no"))
         in_ci = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA") or ""
-        return cls(created, commit or in_ci, dirty, tuple(sorted(tests, key=lambda test: test.id)))
+        return cls(
+            created, commit or in_ci, dirty, tuple(sorted(tests, key=lambda test: test.id)), interrupted
+        )
 
 
 def _git(folder: Path, *words: str) -> str:

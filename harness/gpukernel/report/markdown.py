@@ -15,7 +15,7 @@ _MOST_ROWS, _MOST_CAUSES, _MOST_CHARACTERS = 200, 30, 4000
 
 def render(runs: Sequence[Run]) -> str:
     run = runs[-1]
-    parts = ["## GPU kernel tests", _table(tables.devices(run))]
+    parts = ["## GPU kernel tests", _text(tables.interruption(run)), _table(tables.devices(run))]
     groups = tables.failures(run)
     for cause, tests in groups[:_MOST_CAUSES]:
         failure = tests[0].failure
@@ -32,7 +32,7 @@ def render(runs: Sequence[Run]) -> str:
             _table(tables.times(run)),
             *map(_text, tables.regression_notes(run, saved_times(list(runs[:-1])))),
         ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _table(table: tables.Table) -> str:

@@ -30,7 +30,9 @@ def render(runs: Sequence[Run]) -> str:
 def _overview(run: Run) -> Iterator[str]:
     failed = sum(test.outcome == "failed" for test in run.tests)
     verdict = f'<span class="failed">{failed:,} failed</span>' if failed else "none failed"
-    yield f"<h1>{len(run.tests):,} GPU kernel tests, {verdict}</h1>"
+    yield f"<h1>{len(run.tests):,} GPU kernel tests, {verdict}{', interrupted' * run.interrupted}</h1>"
+    if run.interrupted:
+        yield f'<p class="failed">{escape(tables.interruption(run))}</p>'
     tools = {each for test in run.tests if test.device for each in (test.device.driver, test.device.compiler)}
     commit = run.commit and f"commit {run.commit[:12]}{' with changes' * run.dirty}"
     facts = (f"{run.time:%Y-%m-%d %H:%M %Z}", commit, *sorted(tools))

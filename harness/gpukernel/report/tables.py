@@ -34,10 +34,15 @@ def devices(run: Run) -> Table:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for test in run.tests:
         counts[where(test.device)][test.outcome] += 1
-    rows = [
-        [place, *(str(found[each] or "") for each in OUTCOMES)] for place, found in sorted(counts.items())
-    ]
-    return Table(("device", *OUTCOMES), rows)
+    shown = OUTCOMES + ("interrupted",) * any(test.outcome == "interrupted" for test in run.tests)
+    rows = [[place, *(str(found[each] or "") for each in shown)] for place, found in sorted(counts.items())]
+    return Table(("device", *shown), rows)
+
+
+def interruption(run: Run) -> str:
+    """Empty for a run that ended by itself."""
+    during = [test.id for test in run.tests if test.outcome == "interrupted"]
+    return f"The run was interrupted{f' during {_some(during)}' if during else ''}." * run.interrupted
 
 
 def failures(run: Run) -> list[tuple[str, list[Result]]]:
