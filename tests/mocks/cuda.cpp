@@ -84,8 +84,8 @@ int cuMemAddressFree(void* memory, size_t bytes) { return munmap(memory, bytes);
 static double microseconds;
 int cuModuleGetFunction(const char** function, void*, const char* name) { return *function = strdup(name), 0; }
 int cuLaunchKernel(const char* name, int, int, int, int, int, int, int, void*, void** arguments) {
-  static bool follows_work;  // is when another process gets the card, if DOUBLE_SHARED is set
-  if (follows_work && getenv("DOUBLE_SHARED")) microseconds += 2000;
+  static bool follows_work;  // is when another process gets the card, if MOCK_SHARED is set
+  if (follows_work && getenv("MOCK_SHARED")) microseconds += 2000;
   follows_work = !strcmp(name, "work");
   if (!strcmp(name, "spin")) microseconds += *(long long*)arguments[0] / 2000.0;
   else microseconds += strcmp(name, "work") ? 1 : *(float*)arguments[0];

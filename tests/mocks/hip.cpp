@@ -4,7 +4,7 @@
 typedef uint64_t Word;
 static int (*answer)(const char* name, const Word* arguments);
 
-extern "C" void double_connect(decltype(answer) function) { answer = function; }
+extern "C" void mock_connect(decltype(answer) function) { answer = function; }
 
 // No call has a floating-point parameter, and the longest has eleven.
 #define CALL(name)                                                                                             \

@@ -20,6 +20,7 @@ from gpukernel.core import arch, elf
 from gpukernel.core.errors import DeviceFault
 from gpukernel.device import device as device_module
 from gpukernel.device.backend import Arguments, Launch, Transfer
+from gpukernel.device.backends import gpu
 from gpukernel.device.backends.cpu import CpuBackend
 from gpukernel.emulator import source as source_engine
 
@@ -288,13 +289,13 @@ class Runtime:
 def pytest_configure(config):
     runtime = config.hip_mock = Runtime()
 
-    def remembering_build(request, target, *, tools):
+    def remembering_build(request, target, *, tools=None):
         binary = build(request, target, tools=tools)
         runtime.requests[binary.image] = request
         return binary
 
-    device_module.build = remembering_build
+    device_module.build = gpu.build = remembering_build
     runtime.callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))(
         runtime.answer
     )
-    ctypes.CDLL(f"{os.environ['ROCM_PATH']}/lib/libamdhip64.so").double_connect(runtime.callback)
+    ctypes.CDLL(f"{os.environ['ROCM_PATH']}/lib/libamdhip64.so").mock_connect(runtime.callback)

@@ -34,7 +34,7 @@ def saved(machine):
 
 
 def test_another_process_on_the_card_is_not_taken_for_throttling(machine, monkeypatch):
-    monkeypatch.setenv("DOUBLE_SHARED", "1")
+    monkeypatch.setenv("MOCK_SHARED", "1")
     test = "def test_clock(gpu_benchmark, work): assert not gpu_benchmark(work(10)).throttled"
     machine.makepyfile(test_timed=TIMED + test)
     machine.run_pytest("-k", "test_clock").assert_outcomes(passed=1)

@@ -64,7 +64,7 @@ class OutOfMemory(DeviceError):
 class DeviceFault(DeviceError):
     """A kernel died. On a real card the process cannot use that GPU again; the emulator recovers.
 
-    Only the emulator knows `address` and `access`.
+    Only the emulator knows `address`, `access`, and whether that was `in_shared` memory.
     """
 
     def __init__(
@@ -74,8 +74,10 @@ class DeviceFault(DeviceError):
         kind: Literal["address", "misaligned", "assert", "trap", "barrier", "other"] = "other",
         address: int | None = None,
         access: Literal["read", "write"] | None = None,
+        in_shared: bool = False,
     ) -> None:
         super().__init__(message)
+        self.in_shared = in_shared
         self.kind = kind
         self.address = address
         self.access = access

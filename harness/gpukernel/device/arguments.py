@@ -16,7 +16,7 @@ from gpukernel.core import dtypes
 from gpukernel.core.errors import LaunchError
 from gpukernel.device import foreign
 from gpukernel.device.array import Array
-from gpukernel.device.backend import Arguments
+from gpukernel.device.backend import Frame
 from gpukernel.device.transfers import scalar_bytes
 
 if TYPE_CHECKING:
@@ -27,19 +27,6 @@ _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 _STREAM_TYPES = ("CUstream_st *", "ihipStream_t *")
 # Sizes and counts are smaller than this, and 64-bit addresses are not: so swapped arguments show.
 _LOWEST_ADDRESS = 2**32
-_BUFFER_ALIGNMENT = 128
-
-
-class Frame:
-    """Host memory for one call's values."""
-
-    def __init__(self, size: int, offsets: Sequence[int]) -> None:
-        self._memory = ctypes.create_string_buffer(size + _BUFFER_ALIGNMENT)
-        skip = -ctypes.addressof(self._memory) % _BUFFER_ALIGNMENT
-        base = ctypes.addressof(self._memory) + skip
-        self._pointers = (ctypes.c_void_p * (len(offsets) + 1))(*(base + offset for offset in offsets))
-        packed = memoryview(self._memory).cast("B")[skip : skip + size]
-        self.arguments = Arguments(ctypes.addressof(self._pointers), packed)
 
 
 class Signature:
@@ -120,7 +107,7 @@ def _float_named(spelling: str) -> dtypes.DType | None:
 
 
 def _address(device: Device, pointee: dtypes.DType | None, value: Any) -> int:
-    array = value if type(value) is Array else foreign.as_array(device, value)
+    array = value if type(value) is Array else device.wrap(value)
     if array is None:
         return _raw_address(value)
     if array.device is not device and not device.shares_memory_with(array.device):
@@ -186,7 +173,7 @@ def _record(parameter: Parameter, value: Any) -> bytes:
 
 def _opaque(device: Device, size: int, value: Any) -> bytes:
     """Where only the size is known, the value's own type decides."""
-    if size == 8 and (value is None or foreign.as_array(device, value)):
+    if size == 8 and (value is None or device.wrap(value)):
         return _address(device, None, value).to_bytes(8, "little")
     if type(value) in (int, bool):
         allowed = range(-(2 ** (8 * size - 1)), 2 ** (8 * size))

@@ -8,14 +8,18 @@ machine has no such GPU, and a plain `DeviceError` that names the fix where it h
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import ctypes
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
-from gpukernel.compiler.records import Binary
+from gpukernel.compiler.records import Binary, Toolchain
 from gpukernel.core.arch import Arch
 from gpukernel.core.dtypes import DType
 from gpukernel.core.journal import Dim3
+
+_BUFFER_ALIGNMENT = 128
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ class DeviceInfo:
     index: int = 0  # among the visible GPUs
     uuid: str = ""
     driver: str = ""
+    parallel: bool = True  # whether more threads do a job any sooner
+    survives_faults: bool = False
+    backed_memory: int | None = None  # where only touched pages cost anything, the bytes that may be touched
 
 
 class Launch(NamedTuple):
@@ -48,6 +55,18 @@ class Arguments(NamedTuple):
 
     pointers: int  # address of an array that points to each value
     packed: memoryview  # the values, each at its natural alignment
+
+
+class Frame:
+    """Host memory for one call's values."""
+
+    def __init__(self, size: int, offsets: Sequence[int]) -> None:
+        self._memory = ctypes.create_string_buffer(size + _BUFFER_ALIGNMENT)
+        skip = -ctypes.addressof(self._memory) % _BUFFER_ALIGNMENT
+        base = ctypes.addressof(self._memory) + skip
+        self._pointers = (ctypes.c_void_p * (len(offsets) + 1))(*(base + offset for offset in offsets))
+        packed = memoryview(self._memory).cast("B")[skip : skip + size]
+        self.arguments = Arguments(ctypes.addressof(self._pointers), packed)
 
 
 class LoadedKernel(NamedTuple):
@@ -86,6 +105,16 @@ HostCall = Callable[[Arguments, int], None]
 
 class Backend(Protocol):
     info: DeviceInfo
+    toolchain: Toolchain | None  # where it is not the vendor's
+
+    def compiler(self) -> str:
+        """The name and version of the GPU's compiler, for the record."""
+
+    def perturbed(self, *, reverse: bool, shared_word: int) -> AbstractContextManager[None]:
+        """For the launches within: what unwritten shared memory holds and, if it can, the threads' order."""
+
+    def hold_up(self, stream: int) -> None:
+        """Delay the stream's later work, so that a missing wait for it shows."""
 
     def activate(self) -> None:
         """Make this the calling thread's device, which any library may have changed."""

@@ -28,10 +28,10 @@ from gpukernel.device import foreign
 from gpukernel.device.array import Array, array_element, checked_shape
 from gpukernel.device.backend import Backend
 from gpukernel.device.kernel import Function, Kernel
+from gpukernel.device.library_function import LibraryFunction
 from gpukernel.device.memory import Allocation
 from gpukernel.device.streams import Event, Stream
 from gpukernel.device.tensor_map import TensorMap, tensor_layout
-from gpukernel.emulator import source as source_engine
 
 
 class Device:
@@ -121,8 +121,6 @@ class Device:
         __tracebackhide__ = True
         if (path := as_path(source)) and is_prebuilt(path):
             if not prelude:
-                from gpukernel.device.library_function import LibraryFunction
-
                 _refuse_options(path, defines, include_dirs, flags)
                 return LibraryFunction(self, path, name)
             source = ["", path]  # the prelude declares it
@@ -141,7 +139,7 @@ class Device:
         key = fingerprint(request).entry, internal
         if key not in self._kernels:
             kernel = Kernel(self, request.name, self._build(request), internal=internal)
-            if self.emulated:
+            if self.driver.toolchain:
                 kernel.gpu_binary = functools.cache(functools.partial(self._build_for_gpu, request))
             self._kernels[key] = kernel
         return self._kernels[key]
@@ -157,7 +155,7 @@ class Device:
 
     def array(self, host: object) -> Array:
         """A copy of `host` on the device: column-major if `host` is, otherwise row-major."""
-        source = foreign.as_array(self, host) or foreign.as_numpy(host)
+        source = self.wrap(host) or foreign.as_numpy(host)
         element = source.element if isinstance(source, Array) else source.dtype
         if not isinstance(source, Array) and source.flags.f_contiguous and not source.flags.c_contiguous:
             array = self.empty(source.shape[::-1], element).T
@@ -168,12 +166,15 @@ class Device:
 
     def wrap(self, value: object) -> Array | None:
         """A view of a torch, CuPy or pycuda array on this device; None for anything else."""
-        return foreign.as_array(self, value)
+        if isinstance(value, Array):
+            return value
+        layout = foreign.device_layout(self.info, value)
+        return layout and Array(self, *layout, owner=value)
 
     def tensor_map(
         self, array: object, box: Sequence[int], *, swizzle: int = 0, l2_promotion: int = 128
     ) -> TensorMap:
-        """Describe `array` to Hopper's copy engine, which then moves tiles of shape `box`.
+        """Describe `array` to Hopper's TMA, which then moves tiles of shape `box`.
 
         `box` follows the array's axes, of which the last must be contiguous. A kernel gives
         coordinates in the reverse order. `swizzle` and `l2_promotion` are in bytes.
@@ -236,7 +237,7 @@ class Device:
 
     def _build(self, request: Request) -> Binary:
         try:
-            return build(request, self.info.arch, tools=source_engine if self.emulated else None)
+            return build(request, self.info.arch, tools=self.driver.toolchain)
         except CompileError as error:
             raise error.with_traceback(None) from None  # the compiler's message says it all
 

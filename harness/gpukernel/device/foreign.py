@@ -6,33 +6,30 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from gpukernel.core import dtypes
-from gpukernel.device.array import Array
+from gpukernel.device.backend import DeviceInfo
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from gpukernel.device.device import Device
 
-
-def as_array(device: Device, value: Any) -> Array | None:
-    """`value` as a view, if it is ours or lies in memory that `device` can reach."""
-    if isinstance(value, Array):
-        return value
+def device_layout(info: DeviceInfo, value: Any) -> tuple[int, Any, Any, Any] | None:
+    """The address, shape, dtype and strides of `value`, if it lies in memory that the device can reach."""
+    on_host = info.mode == "emulated"
     if _is_torch_tensor(value):  # its array interface knows neither bf16 nor fp8
-        if value.is_cuda == device.emulated:
+        if value.is_cuda == on_host:
             return None
-        if value.is_cuda and value.device.index != device.info.index:
-            raise ValueError(f"the tensor is on {value.device}, but this device is GPU {device.info.index}")
+        if value.is_cuda and value.device.index != info.index:
+            raise ValueError(f"the tensor is on {value.device}, but this device is GPU {info.index}")
         strides = [stride * value.element_size() for stride in value.stride()]
-        return Array(device, value.data_ptr(), tuple(value.shape), value.dtype, strides, owner=value)
-    interface = None if device.emulated else getattr(value, "__cuda_array_interface__", None)
+        return value.data_ptr(), tuple(value.shape), value.dtype, strides
+    interface = None if on_host else getattr(value, "__cuda_array_interface__", None)
     if interface is None:
         return None
     import numpy as np
 
     dtype = value.dtype if hasattr(value, "dtype") else np.dtype(interface["typestr"])
     address = int(interface["data"][0] or 0)
-    return Array(device, address, interface["shape"], dtype, interface.get("strides"), owner=value)
+    return address, interface["shape"], dtype, interface.get("strides")
 
 
 def as_numpy(value: Any) -> NDArray[Any]:
@@ -52,7 +49,7 @@ def stream_handle(stream: Any) -> int:
         return 0
     for attribute in ("handle", "cuda_stream", "ptr"):
         # A CuPy array has no `ptr`, but one of ours does.
-        if hasattr(stream, attribute) and not isinstance(stream, Array):
+        if hasattr(stream, attribute) and not hasattr(stream, "shape"):
             return int(getattr(stream, attribute))
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from gpukernel.compiler.records import Binary, Parameter, Resources
 from gpukernel.core import journal
 from gpukernel.core.errors import Unsupported
-from gpukernel.device.arguments import Frame, Signature
-from gpukernel.device.backend import HostCall, Launch
+from gpukernel.device.arguments import Signature
+from gpukernel.device.backend import Frame, HostCall, Launch
 from gpukernel.device.foreign import stream_handle
 from gpukernel.device.geometry import checked_launch
 

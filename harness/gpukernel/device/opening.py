@@ -30,7 +30,7 @@ def open_device(backend: str = "auto", *, index: int = 0, arch: str | None = Non
     if backend not in settings.BACKENDS:
         raise ValueError(f"unknown backend {backend!r}; use one of {', '.join(settings.BACKENDS)}")
     if isinstance(index, bool) or not isinstance(index, int) or index < 0:
-        raise ValueError(f"index must be a whole number, not {index!r}")
+        raise ValueError(f"index must be a non-negative integer, not {index!r}")
     if backend == "auto":
         backend = next((name for name in GPU_BACKENDS if visible_gpus(name)), "cpu")
     if backend == "cpu":

@@ -1,4 +1,4 @@
-"""Tensor maps, through which Hopper's copy engine moves tiles of an array."""
+"""Tensor maps, through which Hopper's TMA moves tiles of an array."""
 
 from __future__ import annotations
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from gpukernel.core.dtypes import DType
+from gpukernel.device import foreign
 from gpukernel.device.backend import Transfer
 
 if TYPE_CHECKING:
@@ -34,9 +35,7 @@ def download(array: Array) -> NDArray[Any]:
 
 
 def assign(array: Array, source: object) -> None:
-    from gpukernel.device import foreign
-
-    if (other := foreign.as_array(array.device, source)) and other.device is array.device:
+    if (other := array.device.wrap(source)) and other.device is array.device:
         _check_shape(array, other.shape)
         if other.element == array.element:
             array.device.synchronize()

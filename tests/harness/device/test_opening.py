@@ -28,7 +28,7 @@ def test_the_emulator_imitates_ampere_unless_told():
     [
         ({"backend": "opencl"}, "unknown backend"),
         ({"backend": "cpu", "arch": "sm_11"}, "unknown architecture"),
-        ({"index": -1}, "whole number"),
+        ({"index": -1}, "non-negative integer"),
     ],
 )
 def test_bad_arguments_name_their_cause(arguments, words):

@@ -17,6 +17,7 @@ from gpukernel.device.backend import (
     TensorLayout,
     Transfer,
 )
+from gpukernel.device.backends.gpu import GpuBackend
 
 _MEMORY = 2**40
 _PAGE = 2**21
@@ -26,7 +27,7 @@ def open_backend(index: int, arch: Arch) -> Backend:
     return CompileOnlyBackend(arch)
 
 
-class CompileOnlyBackend:
+class CompileOnlyBackend(GpuBackend):
     def __init__(self, arch: Arch) -> None:
         self.info = DeviceInfo(
             backend="compile-only",

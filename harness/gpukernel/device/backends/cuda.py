@@ -23,6 +23,7 @@ from gpukernel.device.backend import (
 )
 from gpukernel.device.backends import cuda_pages
 from gpukernel.device.backends.cuda_api import api, call, list_gpus
+from gpukernel.device.backends.gpu import GpuBackend
 from gpukernel.device.host_library import host_call
 
 __all__ = ["CudaBackend", "list_gpus", "open_backend"]
@@ -48,7 +49,7 @@ class CudaFunction:
     dynamic_shared: int  # what it may be launched with so far
 
 
-class CudaBackend:
+class CudaBackend(GpuBackend):
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         self._cu = cu = api()

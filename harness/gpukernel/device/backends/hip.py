@@ -21,6 +21,7 @@ from gpukernel.device.backend import (
     TensorLayout,
     Transfer,
 )
+from gpukernel.device.backends.gpu import GpuBackend
 from gpukernel.device.backends.hip_api import api, call, list_gpus
 from gpukernel.device.host_library import host_call
 
@@ -39,7 +40,7 @@ def open_backend(index: int, arch: Arch | None) -> Backend:
     return HipBackend(gpus[index])
 
 
-class HipBackend:
+class HipBackend(GpuBackend):
     def __init__(self, info: DeviceInfo) -> None:
         self.info, self._hip = info, api()
         self._guarded: dict[int, contextlib.ExitStack] = {}

@@ -1,37 +1,120 @@
-"""Builds the emulator's runtime, once for each compiler."""
+"""The emulator's C++ libraries, the runtime's and each engine's: built on first use, cached, and called."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import hashlib
+import signal
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from gpukernel.compiler.cache import Cache
-from gpukernel.compiler.programs import run_compiler, scratch_folder
+from gpukernel.compiler.headers import digest_of
+from gpukernel.compiler.programs import file_identity, run_compiler, scratch_folder
 from gpukernel.compiler.records import VOID, Binary, Request
-from gpukernel.emulator import source
+from gpukernel.core.background import in_background
+from gpukernel.core.errors import (
+    CompileError,
+    DeviceError,
+    DeviceFault,
+    LaunchError,
+    OutOfMemory,
+    Unsupported,
+)
 from gpukernel.emulator.source import host
 
-_SOURCES = Path(__file__).parents[1]
+_HERE = Path(__file__).parent
+# A shadow stack, and a fortified longjmp, would object to switching stacks by hand.
+_OPTIONS = ("-std=gnu++17", "-O2", "-fvisibility=hidden", "-fcf-protection=none", "-U_FORTIFY_SOURCE")
+# In the order of host.h's Failure.
+_FAULTS: tuple[Any, ...] = (None, "address", "misaligned", "assert", "trap", "barrier", "other")
+_REFUSALS = (Unsupported, LaunchError, None, CompileError)
+_ACCESSES: tuple[Any, ...] = (None, "read", "write")
+_STATUSES = {1: "invalid argument", 2: "out of memory", 9: "invalid configuration", 400: "invalid handle"}
 
 
-def runtime_image() -> bytes:
-    cache, key = Cache(), hashlib.sha256(f"runtime {source.identity()}".encode()).hexdigest()
-    if binary := cache.get(key):
+class _Fault(ctypes.Structure):
+    _fields_ = (
+        ("kind", ctypes.c_int),
+        ("access", ctypes.c_int),
+        ("in_shared", ctypes.c_bool),
+        ("address", ctypes.c_size_t),
+        ("message", ctypes.c_char * 1024),
+    )
+
+
+class Library:
+    """The .cpp files of some folders. It exports `gpukernel_<name>`, whose parameters are words."""
+
+    def __init__(self, *folders: Path, flags: Sequence[str] = ()) -> None:
+        self._folders, self._flags = folders, flags
+        self._exports: dict[str, Any] = {}
+
+    @functools.cached_property
+    def loaded(self) -> ctypes.CDLL:
+        image = in_background(self._image)
+        if self is not RUNTIME:
+            _ = RUNTIME.loaded  # every engine needs its symbols
+        with scratch_folder() as scratch:
+            (scratch / "library.so").write_bytes(image())
+            return ctypes.CDLL(str(scratch / "library.so"), ctypes.RTLD_GLOBAL)
+
+    def export(self, name: str, count: int) -> Any:
+        if name not in self._exports:
+            function = self.loaded[f"gpukernel_{name}"]
+            function.argtypes = [ctypes.c_void_p] * count
+            self._exports[name] = function
+        return self._exports[name]
+
+    def call(self, name: str, *args: object) -> None:
+        """Raises a fault of any kernel that has run meanwhile, or the status that the function returns."""
+        __tracebackhide__ = True
+        status = self.export(name, len(args))(*args)
+        raise_fault()
+        if status:
+            raise (OutOfMemory if status == 2 else DeviceError)(f"{name}: {_STATUSES[status]}")
+
+    def result(self, name: str, *args: object) -> int:
+        """What the function stores through its first parameter."""
+        word = ctypes.c_size_t()
+        self.call(name, ctypes.byref(word), *args)
+        return word.value
+
+    def _image(self) -> bytes:
+        facts = (self._folders, self._flags, file_identity(host.program()), digest_of(_HERE.parent))
+        cache, key = Cache(), hashlib.sha256(repr(facts).encode()).hexdigest()
+        if not (binary := cache.get(key)):
+            with cache.building(key):
+                if not (binary := cache.get(key)):
+                    cache.put(key, binary := Binary("host", self._compiled(), "", (), VOID))
         return binary.image
-    with cache.building(key):
-        binary = cache.get(key)
-        if binary is None:
-            binary = Binary("host", _compiled(), "", (), VOID)
-            cache.put(key, binary)
-    return binary.image
+
+    def _compiled(self) -> bytes:
+        with scratch_folder() as scratch:
+            unit, library = scratch / "unit.cpp", scratch / "unit.so"
+            sources = (path for folder in self._folders for path in sorted(folder.glob("*.cpp")))
+            unit.write_text("".join(f'#include "{path}"\n' for path in sources))
+            options = [*_OPTIONS, *host.LIBRARY, *self._flags, str(unit), "-ldl", "-pthread"]
+            request = Request("function", "the emulator", "", self._folders[0])
+            run_compiler(request, "g++", [host.program(), *options, "-o", library], scratch)
+            return library.read_bytes()
 
 
-def _compiled() -> bytes:
-    with scratch_folder() as scratch:
-        unit, library = scratch / "runtime.cpp", scratch / "runtime.so"
-        unit.write_text("".join(f'#include "{path}"\n' for path in sorted(_SOURCES.rglob("*.cpp"))))
-        # A shadow stack would object to switching stacks by hand.
-        options = ["-std=gnu++17", "-O2", *host.LIBRARY, "-fvisibility=hidden", "-fcf-protection=none"]
-        command = [str(host.program()), *options, str(unit), "-ldl", "-pthread", "-o", str(library)]
-        run_compiler(Request("function", "the emulator's runtime", "", _SOURCES), "g++", command, scratch)
-        return library.read_bytes()
+RUNTIME = Library(_HERE)
+
+
+def raise_fault() -> None:
+    __tracebackhide__ = True
+    fault = _Fault()
+    if not RUNTIME.export("take_fault", 1)(ctypes.byref(fault)) & 0xFF:
+        return
+    message = fault.message.decode(errors="replace")
+    if fault.kind < len(_FAULTS):
+        kind, access, address = _FAULTS[fault.kind], _ACCESSES[fault.access], fault.address or None
+        raise DeviceFault(message, kind=kind, address=address, access=access, in_shared=fault.in_shared)
+    if refusal := _REFUSALS[fault.kind - len(_FAULTS)]:
+        raise refusal(message)
+    signal.raise_signal(signal.SIGINT)  # the runtime took it, to leave the kernel
+    raise DeviceError("the launch was interrupted")

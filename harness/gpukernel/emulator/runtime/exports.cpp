@@ -1,28 +1,7 @@
 // What the Python backend calls. Each function but the first returns a Status.
-#include "runtime.h"
+#include "internal.h"
 
 namespace gpukernel::emulator {
-
-// A launch's arguments, copied since it may run later.
-struct PackedCall final : Task {
-    void (*call)(void*, void**, void*);
-    void* kernel;
-    char* values;
-    List<void*> pointers;
-
-    void run() override { call(kernel, pointers.items, nullptr); }
-    ~PackedCall() {
-        free(values);
-        free(pointers.items);
-    }
-};
-
-struct Entry {
-    const Module* module;
-    const char* name;
-    void (*call)(void*, void**, void*);
-    void* kernel;
-};
 
 // Hands over the calling thread's failure, if it has one.
 EXPORT bool gpukernel_take_fault(Fault* taken) {
@@ -30,18 +9,6 @@ EXPORT bool gpukernel_take_fault(Fault* taken) {
     *taken = fault;
     fault = {};
     return true;
-}
-
-// `sizes` has the grid, the block and the cluster. The list `arguments` starts with the lowest address.
-EXPORT int gpukernel_launch(const Entry* entry, const dim3* sizes, size_t shared, ihipStream_t* stream, char** arguments,
-                            size_t bytes) {
-    auto* body = new PackedCall;
-    body->call = entry->call;
-    body->kernel = entry->kernel;
-    body->values = (char*)aligned_alloc(128, round_up(bytes + 1, 128));
-    if (bytes) memcpy(body->values, arguments[0], bytes);
-    for (char** each = arguments; bytes && *each; ++each) body->pointers.add(body->values + (*each - arguments[0]));
-    return launch({entry->module, entry->name, nullptr, sizes[0], sizes[1], sizes[2], shared, stream, false}, body);
 }
 
 EXPORT int gpukernel_call_launcher(void (*call)(void*, void**, void*), void* function, void** arguments, void* result) {

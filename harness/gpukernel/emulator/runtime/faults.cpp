@@ -1,77 +1,84 @@
 // Turns what goes wrong in a kernel into a record, and leaves the launch with the process intact.
 #include <dlfcn.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <ucontext.h>
 
-#include "runtime.h"
-
-extern "C" [[noreturn]] void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
+#include "internal.h"
 
 namespace gpukernel::emulator {
 
 thread_local Fault fault;
 thread_local int launchers_active;
-static thread_local bool launch_is_live;
+static thread_local sigjmp_buf* way_out;
+
+static struct {
+    Grid* grid;
+    pthread_t host_thread;
+    Fault first_fault;  // of any of its host threads
+    volatile sig_atomic_t interrupts, failures;
+} live;
+
+bool in_kernel() { return way_out; }
 
 void stop(Failure kind, const char* format, ...) {
-    char cause[850];
+    char cause[850], place[400] = "";
     va_list values;
     va_start(values, format);
     vsnprintf(cause, sizeof cause, format, values);
     va_end(values);
     fault.kind = kind;
-    if (!launch_is_live) {
+    if (!way_out) {
         snprintf(fault.message, sizeof fault.message, "%s", cause);
         if (launchers_active) throw Abandoned();
         fprintf(stderr, "%s\n", cause);
         abort();
     }
-    char place[100] = "";
-    if (kind != Failure::launch && kind != Failure::unsupported) {
-        const uint3 block = gpukernel_block_index, thread = running.thread ? running.thread->index : uint3{};
-        const int length = sprintf(place, ", in block (%u, %u, %u)", block.x, block.y, block.z);
-        if (running.thread) sprintf(place + length, ", thread (%u, %u, %u)", thread.x, thread.y, thread.z);
-    }
-    snprintf(fault.message, sizeof fault.message, "%.70s%s: %s", running.launch.name, place, cause);
-    leave_launch();
+    if (kind != Failure::launch && kind != Failure::unsupported) live.grid->locate(place, sizeof place);
+    snprintf(fault.message, sizeof fault.message, "%.70s%s: %s", live.grid->launch.name, place, cause);
+    if (!__sync_fetch_and_add(&live.failures, 1)) live.first_fault = fault;
+    siglongjmp(*way_out, 1);
 }
 
-// What `assert` calls in place of __assert_fail.
-EXPORT void gpukernel_assert_fail(const char* text, const char* file, unsigned line, const char* function) noexcept {
-    if (!in_kernel()) __assert_fail(text, file, line, function);
-    stop(Failure::assertion, "device assertion `%s` failed at %s:%u", text, file, line);
+const char* note_access(Access access, uintptr_t global_address, bool in_shared) {
+    if (access != Access::unknown) fault.access = access;
+    fault.address = global_address;
+    fault.in_shared = in_shared;
+    return fault.access == Access::write ? "write" : fault.access == Access::read ? "read" : "access";
+}
+
+void heed_interrupt() {
+    if (live.interrupts || live.failures) stop(Failure::interrupted, "interrupted");
 }
 
 // Signals are caught only during a launch, so that a crash in host code stays a crash.
 
 constexpr int SIGNALS[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGINT};
 static struct sigaction previous[NSIG];
-static stack_t previous_stack;
 
 #if defined(__x86_64__)
 static void* instruction_of(const ucontext_t& context) { return (void*)context.uc_mcontext.gregs[REG_RIP]; }
-static int access_of(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_ERR] & 2 ? 2 : 1; }
+static Access access_of(const ucontext_t& context) { return context.uc_mcontext.gregs[REG_ERR] & 2 ? Access::write : Access::read; }
 #else
 static void* instruction_of(const ucontext_t& context) { return (void*)context.uc_mcontext.pc; }
-static int access_of(const ucontext_t& context) {
+static Access access_of(const ucontext_t& context) {
     struct Record { uint32_t magic, size; uint64_t syndrome; };
     constexpr uint32_t SYNDROME_MAGIC = 0x45535201, WRITE_BIT = 1 << 6;
     for (auto* record = (const Record*)context.uc_mcontext.__reserved; record->size;
          record = (const Record*)((const char*)record + record->size))
-        if (record->magic == SYNDROME_MAGIC) return record->syndrome & WRITE_BIT ? 2 : 1;
-    return 0;
+        if (record->magic == SYNDROME_MAGIC) return record->syndrome & WRITE_BIT ? Access::write : Access::read;
+    return Access::unknown;
 }
 #endif
 
 [[noreturn]] static void report_access(const siginfo_t& info, const ucontext_t& context) {
     const uintptr_t address = uintptr_t(info.si_addr);
     if (info.si_code == SI_KERNEL) stop(Failure::address, "illegal address: a pointer holds no address at all");
-    if (overflowed_stack(address)) stop(Failure::other, "stack overflow: a thread has 512 KiB of local memory");
-    fault.access = access_of(context);
-    const char* access = fault.access == 2 ? "write" : fault.access ? "read" : "access";
-    if (is_shared(info.si_addr)) stop(Failure::address, "illegal address: %s far outside shared memory", access);
+    const char* access = note_access(access_of(context), address);
+    live.grid->explain(address);
     char place[200];
-    describe_address(fault.address = address, place, sizeof place);
+    describe_address(address, place, sizeof place);
     stop(Failure::address, "illegal address: %s at %#zx%s", access, address, place);
 }
 
@@ -81,18 +88,19 @@ static bool same_library(const void* one, const void* other) {
 }
 
 static void on_interrupt(const ucontext_t& context) {
-    if (!launch_is_live) return void(pthread_kill(running.host_thread, SIGINT));
-    running.interrupts = running.interrupts + 1;
-    // Leaving malloc, printf or our own lists half done is the last resort; the scheduler also looks.
-    const void* instruction = instruction_of(context);
-    const bool delicate = same_library(instruction, (void*)fflush) || same_library(instruction, (void*)on_interrupt);
-    if (!delicate || running.interrupts > 1) stop(Failure::interrupted, "interrupted");
+    if (!pthread_equal(live.host_thread, pthread_self())) return void(pthread_kill(live.host_thread, SIGINT));
+    live.interrupts = live.interrupts + 1;
+    // Leaving malloc, printf or our own lists half done is the last resort; the engine also looks.
+    const void *instruction = instruction_of(context), *engine = *(void**)live.grid;
+    const bool delicate = same_library(instruction, (void*)fflush) || same_library(instruction, &live) ||
+                          same_library(instruction, engine);
+    if (way_out && (!delicate || live.interrupts > 1)) stop(Failure::interrupted, "interrupted");
 }
 
 static void on_signal(int number, siginfo_t* info, void* raw_context) {
     const ucontext_t& context = *(ucontext_t*)raw_context;
     if (number == SIGINT) return on_interrupt(context);
-    if (!launch_is_live || info->si_code <= 0) {  // another thread's crash, or sent by kill
+    if (!way_out || info->si_code <= 0) {  // another thread's crash, or sent by kill
         sigaction(number, &previous[number], nullptr);
         if (info->si_code <= 0) raise(number);
         return;
@@ -102,53 +110,34 @@ static void on_signal(int number, siginfo_t* info, void* raw_context) {
     stop(Failure::trap, "the kernel trapped");
 }
 
-void catch_signals() {
-    static char handler_stack[128 << 10];
-    const stack_t stack{handler_stack, 0, sizeof handler_stack};
+void contain(void (*work)(void*), void* context) {
+    char handler_stack[64 << 10];
+    stack_t previous_stack, stack{handler_stack, 0, sizeof handler_stack};
     sigaltstack(&stack, &previous_stack);
-    struct sigaction action = {};
-    action.sa_sigaction = on_signal;
-    // A handler leaves by switching stacks, so the signal must not stay blocked.
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
-    launch_is_live = true;
-    for (int number : SIGNALS) sigaction(number, &action, &previous[number]);
-    if (previous[SIGINT].sa_handler == SIG_IGN || previous[SIGINT].sa_handler == SIG_DFL)
-        sigaction(SIGINT, &previous[SIGINT], nullptr);
-}
-
-void restore_signals() {
-    for (int number : SIGNALS) sigaction(number, &previous[number], nullptr);
-    launch_is_live = false;
+    sigjmp_buf here, *const outer = way_out;
+    way_out = &here;
+    if (!sigsetjmp(here, false)) work(context);
+    way_out = outer;
     sigaltstack(&previous_stack, nullptr);
 }
 
-// Kernels are built with two of the compiler's own checks, which call these.
-
-struct SourcePlace {
-    const char* file;
-    unsigned line, column;
-};
-
-struct AlignmentCheck {
-    SourcePlace place;
-    struct Type { uint16_t kind, info; char name[1]; }* type;
-    unsigned char log_alignment, use;
-};
-
-EXPORT void __ubsan_handle_type_mismatch_v1(AlignmentCheck* check, void* pointer) {
-    // AMD's cards take any alignment, and local arrays live in registers.
-    if (!in_kernel() || running.launch.module->amd || is_local(pointer)) return;
-    fault.access = check->use < 2 ? check->use + 1 : 0;
-    fault.address = is_shared(pointer) ? 0 : uintptr_t(pointer);
-    const char* access = fault.access == 2 ? "write" : fault.access ? "read" : "access";
-    stop(Failure::misaligned, "misaligned address: %s of %s at %p%s, which is not a multiple of %d, at %s:%u", access,
-         check->type->name, pointer, is_shared(pointer) ? " in shared memory" : "", 1 << check->log_alignment,
-         check->place.file, check->place.line);
-}
-
-EXPORT void __ubsan_handle_missing_return(SourcePlace* place) {
-    stop(Failure::unsupported, "the function at %s:%u ends without returning a value, which the emulator cannot run",
-         place->file, place->line);
+void Grid::run() {
+    live.grid = this;
+    live.host_thread = pthread_self();
+    live.interrupts = live.failures = 0;
+    struct sigaction action = {};
+    action.sa_sigaction = on_signal;
+    // A handler leaves by a jump, so the signal must not stay blocked.
+    action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER;
+    for (int number : SIGNALS) sigaction(number, &action, &previous[number]);
+    if (previous[SIGINT].sa_handler == SIG_IGN || previous[SIGINT].sa_handler == SIG_DFL)
+        sigaction(SIGINT, &previous[SIGINT], nullptr);
+    contain([](void* grid) { ((Grid*)grid)->execute(); }, this);
+    for (int number : SIGNALS) sigaction(number, &previous[number], nullptr);
+    finish();
+    fflush(stdout);
+    if (live.failures) fault = live.first_fault;
+    else if (live.interrupts) fault = {Failure::interrupted};
 }
 
 }  // namespace gpukernel::emulator

@@ -1,5 +1,5 @@
 // Device memory. Every allocation is a mapping of its own between unmapped ranges.
-#include "runtime.h"
+#include "internal.h"
 
 namespace gpukernel::emulator {
 

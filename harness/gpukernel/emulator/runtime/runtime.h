@@ -1,8 +1,7 @@
-// The state that the runtime's files share. They are compiled as one unit, and one launch runs at a time.
+// What an engine builds on. Each engine is a library of its own, and one launch runs at a time.
 #pragma once
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,17 +9,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../source/include/gpukernel/interface.h"
+#include "host.h"
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
-// Kernels know these as threadIdx, blockIdx, blockDim and gridDim.
-EXPORT gpukernel::emulator::uint3 gpukernel_thread_index, gpukernel_block_index;
-EXPORT dim3 gpukernel_block_size, gpukernel_grid_size;
-
+#pragma GCC visibility push(default)
 namespace gpukernel::emulator {
 
 enum Status { SUCCESS = 0, INVALID_VALUE = 1, NO_MEMORY = 2, INVALID_CONFIGURATION = 9, INVALID_HANDLE = 400 };
+constexpr int MAX_CLUSTER = 16, NAMED_BARRIERS = 16, MAX_THREADS = 1024;
 
 // A growing array of plain values. The standard containers would double the time to build this library.
 template <class T> struct List {
@@ -49,136 +46,35 @@ inline int first_lane(Mask lanes) { return __builtin_ctzll(lanes); }
 
 // What the checks vary between runs.
 struct Schedule {
-    bool reverse = false;
-    uint32_t shared_poison = 0xffffffff;
+    bool reverse = false;                 // the order of blocks and threads; asynchronous work then lands early
+    uint32_t shared_poison = 0xffffffff;  // what unwritten shared memory holds, and any other undefined value
 };
 
-struct PendingCopy {
-    void* to;
-    unsigned bytes, group;
-    char content[16];
-};
-
-struct Warp;
-
-struct Thread {
-    void* context;  // its stack pointer while it is suspended
-    char* stack;    // null until it starts
-    Warp* warp;
-    uint3 index;
-    int lane;
-
-    // What it waits for. The warp's masks say which of these count.
-    int site, barrier;
-    Mask mask;
-    Collective collective;
-    bool (*condition)(const void*);
-    void *data, *argument;
-    const char* awaited;
-
-    int last_site;  // of its last converged operation, and how often it has since come round a loop
-    unsigned laps, idle_atomics, cluster_phase, copy_groups;
-    List<PendingCopy> copies;
-};
-
-// Each live lane but the running one is in exactly one of the masks after `alive`.
-struct Warp {
-    Thread* threads;
-    Mask alive, ready, gathering, converging, stepping, spinning, polling, parked;
-    int barrier_site, steps, delays;
-};
-
-// Threads that have ended count as having arrived.
-struct WideBarrier {
-    size_t arrived, live;
-    unsigned phase;
-};
-
-struct Block;
-constexpr int MAX_CLUSTER = 16, NAMED_BARRIERS = 16, MAX_THREADS = 1024;
-
-struct Cluster {
-    Block* blocks[MAX_CLUSTER];  // null once ended
-    WideBarrier barrier;
-};
-
-struct Block {
-    Thread threads[MAX_THREADS];
-    Warp warps[MAX_THREADS / 32];
-    Warp* current;
-    Cluster* cluster;
-    uint3 index;
-    int rank, live, idle_rounds;
-    int arrived[NAMED_BARRIERS + MAX_THREADS / 32], votes;
-    Count count;        // of the last __syncthreads
-    char* saved;        // its shared memory, while another block's is in place
-    bool saved_valid;
-};
-
-// The launch that is running.
-struct Running {
+// One launch, which an engine implements.
+struct Grid : Task {
     Launch launch;
-    Schedule schedule;
-    Task* body;
-    unsigned long long serial;
-    pthread_t host_thread;
-    int threads, warps;  // of a block
-    Thread* thread;      // null between launches
-    Block* block;
-    List<Block*> residents;
-    WideBarrier grid_barrier;
-    volatile sig_atomic_t interrupts;
+    Schedule schedule;  // `submit` sets it
+
+    virtual void execute() = 0;  // runs every block, under `contain`
+    // Writes where the calling host thread is, as in ", in block (0, 0, 0), thread (1, 0, 0)".
+    virtual void locate(char* text, size_t room) = 0;
+    virtual void explain(uintptr_t illegal_address) {}  // may `stop` with a message of its own
+    virtual void finish() {}                            // follows `execute`, also after a failure
+    void run() final;
 };
-extern Running running;
 
-inline bool in_kernel() { return running.thread && pthread_equal(running.host_thread, pthread_self()); }
+int submit(Grid* grid);  // validates it, and queues it on its stream, which owns it
 
-// faults.cpp
-struct Fault {
-    Failure kind;
-    int access;  // 0 if unknown, 1 for a read, 2 for a write
-    uintptr_t address;
-    char message[1024];
-};
-extern thread_local Fault fault;
-extern thread_local int launchers_active;
-void catch_signals();
-void restore_signals();
+// Calls `work` so that `stop`, or a crash, returns from here. An engine's further host threads begin with it.
+void contain(void (*work)(void*), void* context);
+bool in_kernel();       // whether the caller is under `contain`
+void heed_interrupt();  // stops after Ctrl-C, or after another host thread's failure; call it often
 
-// fibers.cpp
-extern "C" void gpukernel_switch(void** save, void* resume);
-char* take_stack();
-void give_back_stack(char* stack);
-void reclaim_stacks();
-void* new_context(char* stack, void (*entry)());
-bool overflowed_stack(uintptr_t address);
-
-// scheduler.cpp
-void run_launch(const Launch& launch, const Schedule& schedule, Task* body);
-void suspend();
-void step();
-[[noreturn]] void leave_launch();
-
-// collectives.cpp
-bool settle(Warp& warp);
-void note_exit(Block& block);
-[[noreturn]] void report_deadlock();
-
-// shared.cpp
-void begin_shared();
-void swap_shared(Block* from, Block& to);
-void check_shared();
-void discard_saved(Block& block);
-
-// memory.cpp
-char* reserve(size_t bytes);
+enum class Access { unknown, read, write };
+const char* note_access(Access access, uintptr_t global_address, bool in_shared = false);  // for `stop`; returns the verb
 void describe_address(uintptr_t address, char* text, size_t room);
-int allocate_pages(void** pointer, size_t* bytes, bool guarded);
-void unmap_released();
 
-// streams.cpp
-extern Schedule schedule;
-bool work_is_pending();
+char* reserve(size_t bytes);  // address space that cannot yet be touched
 
 struct Lock {
     static pthread_mutex_t mutex;
@@ -187,3 +83,4 @@ struct Lock {
 };
 
 }  // namespace gpukernel::emulator
+#pragma GCC visibility pop

@@ -4,7 +4,7 @@
 // it, so that a missing wait or a launch on the wrong stream gives a wrong result every time.
 #include <time.h>
 
-#include "runtime.h"
+#include "internal.h"
 
 struct ihipStream_t {
     bool blocking, destroyed;
@@ -198,21 +198,12 @@ static int validate(const Launch& launch) {
     return launch.shared > dynamic_shared_limit(launch) ? INVALID_VALUE : SUCCESS;
 }
 
-int launch(const Launch& launch, Task* thread_body) {
+int submit(Grid* grid) {
     if (in_kernel()) stop(Failure::unsupported, "the emulator cannot launch a kernel from a kernel");
     Lock lock;
-    struct Grid final : Task {
-        Launch launch;
-        Schedule schedule;
-        Task* body;
-        void run() override { run_launch(launch, schedule, body); }
-        ~Grid() { delete body; }
-    }* grid = new Grid;
-    grid->launch = launch;
     grid->schedule = schedule;
-    grid->body = thread_body;
-    int status = validate(launch);
-    if (status == SUCCESS) status = enqueue(launch.stream, grid);
+    int status = validate(grid->launch);
+    if (status == SUCCESS) status = enqueue(grid->launch.stream, grid);
     else delete grid;
     if (fault.kind != Failure::none && launchers_active) throw Abandoned();
     return status;

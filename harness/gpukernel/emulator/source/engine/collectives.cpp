@@ -1,5 +1,5 @@
 // Where threads meet: warp operations, and the barriers of blocks, clusters and grids.
-#include "../../runtime/runtime.h"
+#include "engine.h"
 
 namespace gpukernel::emulator {
 

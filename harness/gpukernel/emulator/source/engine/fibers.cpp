@@ -1,5 +1,5 @@
 // Stacks for GPU threads, and the switch between them. swapcontext would be 25 times slower.
-#include "../../runtime/runtime.h"
+#include "engine.h"
 
 #if defined(__x86_64__)
 constexpr int SAVED_WORDS = 8, RETURN_WORD = 6;

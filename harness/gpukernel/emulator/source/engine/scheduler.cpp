@@ -3,7 +3,7 @@
 // A thread runs until it must wait, a warp until all its lanes must, and a block likewise. So threads get
 // as far apart as their barriers allow, and a missing one shows. Further blocks start early only if those
 // that run cannot go on without them.
-#include "../../runtime/runtime.h"
+#include "engine.h"
 
 gpukernel::emulator::uint3 gpukernel_thread_index, gpukernel_block_index;
 dim3 gpukernel_block_size, gpukernel_grid_size;
@@ -155,7 +155,7 @@ static void pass_turn(Block& block) {
 // Returns whether any thread is left.
 __attribute__((noinline)) static bool find_ready_warp() {
     for (;;) {
-        if (running.interrupts) stop(Failure::interrupted, "interrupted");
+        heed_interrupt();
         Block& block = *running.block;
         if ((block.current && settle(*block.current)) || choose_warp(block)) return true;
         if (!block.live) {
@@ -223,14 +223,8 @@ void suspend() {
     gpukernel_switch(&self->context, next->context);
 }
 
-void leave_launch() {
-    gpukernel_switch(&discarded_context, host_context);
-    __builtin_unreachable();
-}
-
 static char* first_stack;
 
-// Even this runs on a thread's stack, so that every failure can leave the same way.
 static void begin_launch() {
     begin_shared();
     while (start_cluster() && running.launch.cooperative) {}
@@ -239,14 +233,12 @@ static void begin_launch() {
     run_threads();
 }
 
-void run_launch(const Launch& launch, const Schedule& schedule, Task* body) {
+void SourceGrid::execute() {
     running.launch = launch;
     running.schedule = schedule;
     running.body = body;
-    running.host_thread = pthread_self();
     running.threads = volume(launch.block);
     running.warps = (running.threads + launch.module->lanes - 1) / launch.module->lanes;
-    running.interrupts = 0;
     gpukernel_block_size = launch.block;
     gpukernel_grid_size = launch.grid;
     do {
@@ -257,17 +249,14 @@ void run_launch(const Launch& launch, const Schedule& schedule, Task* body) {
         for (Cluster* cluster : clusters) cluster->barrier.live = 0;
         reclaim_stacks();
         first_stack = take_stack();
-        static Thread starter;
-        running.thread = &starter;
-        catch_signals();
-        gpukernel_switch(&host_context, new_context(first_stack, begin_launch));
         running.thread = nullptr;
-        restore_signals();
+        gpukernel_switch(&host_context, new_context(first_stack, begin_launch));
     } while (restarting);
+}
+
+void SourceGrid::finish() {
     // A cluster's worth is kept, which the next launch may want again.
     for (size_t index = MAX_CLUSTER; index < all_blocks.size; ++index) discard_saved(*all_blocks[index]);
-    fflush(stdout);
-    if (running.interrupts && fault.kind == Failure::none) fault = {Failure::interrupted};
 }
 
 // These two come first in a kernel that has the attribute, so nothing has run yet.
@@ -287,7 +276,7 @@ void require_cluster(dim3 shape) {
              shape.y, shape.z, running.launch.module->arch);
     running.launch.cluster = shape;
     restarting = true;
-    leave_launch();
+    gpukernel_switch(&discarded_context, host_context);
 }
 
 int lane() { return running.thread->lane; }

@@ -4,7 +4,7 @@
 // Slot 0 is the dynamic memory. A read of a red zone gives NaN, and so matters only if the value is used,
 // as on a GPU; a write to one is found when the block ends. Blocks that run together take turns, and each
 // keeps a copy at the same offsets while it is away.
-#include "../../runtime/runtime.h"
+#include "engine.h"
 
 namespace gpukernel::emulator {
 
@@ -87,7 +87,7 @@ void check_shared() {
         const size_t back = open_bytes[slot_of(*variable)] - FRONT - variable->bytes;
         const char* written = first_change(variable->data + variable->bytes, back);
         if (!written && !(written = first_change(variable->data - FRONT, FRONT))) continue;
-        fault.access = 2;
+        note_access(Access::write, 0, true);
         running.thread = nullptr;
         stop(Failure::address, "write outside shared memory: to byte %td of %s, which has %zu bytes",
              written - variable->data, variable->name, variable->bytes);
@@ -134,6 +134,7 @@ unsigned shared_address(const volatile void* pointer) {
         const uintptr_t offset = peer && peer->saved ? (const char*)pointer - peer->saved : -1;
         if (offset < SLOTS * SLOT_BYTES) return peer_address(offset, rank);
     }
+    note_access(Access::unknown, 0, true);
     stop(Failure::address, "%p is taken for shared memory, but is not in it", pointer);
 }
 
@@ -148,7 +149,9 @@ void* shared_pointer(unsigned address) {
     char* own = arena + address % (1u << PEER_SHIFT);
     if (rank < 0 || rank == cluster_rank()) return own;
     Block* peer = rank < cluster_size() ? running.block->cluster->blocks[rank] : nullptr;
-    if (!peer) stop(Failure::address, "access to the shared memory of the cluster's block %d, which has ended", rank);
+    if (!peer)
+        stop(Failure::address, "%s to the shared memory of the cluster's block %d, which has ended",
+             note_access(Access::unknown, 0, true), rank);
     make_saved(*peer);
     return saved_copy(*peer, own);
 }

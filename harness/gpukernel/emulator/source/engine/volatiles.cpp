@@ -2,7 +2,7 @@
 //
 // Before each volatile access a thread lets its warp catch up. So a loop that waits for another thread ends,
 // and code that counts on a warp's lanes moving in step works as it does on a GPU.
-#include "../../runtime/runtime.h"
+#include "engine.h"
 
 namespace gpukernel::emulator {
 
