@@ -69,7 +69,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     try:
         yield
         # Launches do not wait, and the fault of one that nobody waited for must not hit the next test.
-        if device.emulated or not device.faulted:
+        if device.info.survives_faults or not device.faulted:
             device.synchronize()
     finally:
         item.stash[NEEDS_RESTART] = device.lost

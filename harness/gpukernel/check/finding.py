@@ -92,7 +92,7 @@ def of_memory(outcome: Outcome) -> Finding | None:
         access = {"read": "a read", "write": "a write", None: "an access"}[fault.access]
         if fault.kind == "misaligned":
             return Finding("bounds", "a misaligned access", _with_place(str(fault), outcome))
-        memory = "shared memory" if "shared memory" in str(fault) else "the operands"
+        memory = "shared memory" if fault.in_shared else "the operands"
         return Finding("bounds", f"{access} outside {memory}", _with_place(str(fault), outcome))
     if stray := outcome.stray:
         detail = f"{stray.nbytes:,} bytes were changed, the first {stray.place}"

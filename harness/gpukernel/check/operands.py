@@ -96,18 +96,18 @@ class Operands(dict[str, Guarded]):
         tools.launch()
         launches = device.launches
         try:
-            tools.set_traps(reverse=conditions.reverse, shared_word=conditions.shared * 0x01010101)
-            device.synchronize()
-            stashes = self._delay(operands) if conditions.late else []
-            returned = call()
-            device.synchronize()
-            del stashes
+            with device.driver.perturbed(
+                reverse=conditions.reverse, shared_word=conditions.shared * 0x01010101
+            ):
+                device.synchronize()
+                stashes = self._delay(operands) if conditions.late else []
+                returned = call()
+                device.synchronize()
+                del stashes
         except DeviceFault as fault:
             if CHECK_OF_FAULT.get(fault.kind) not in self.checks:
                 raise
             return Outcome(Tally(), fault, _place_of(fault, operands))
-        finally:
-            tools.clear_traps()
         if device.compile_only:
             raise CompiledOnly
         launched = device.launches != launches
@@ -165,7 +165,7 @@ class Operands(dict[str, Guarded]):
             driver.copy(Transfer("within", stash.ptr, operand.array.ptr, operand.extent), 0)
             driver.fill(operand.array.ptr, bytes([poison_of(operand.element)]), operand.extent, 0)
         self.device.synchronize()
-        self.tools.hold_up(self.stream)
+        driver.hold_up(self.stream.handle)
         for operand, stash in zip(late, stashes, strict=True):
             driver.copy(Transfer("within", operand.array.ptr, stash.ptr, operand.extent), self.stream.handle)
         return stashes

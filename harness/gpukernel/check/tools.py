@@ -9,7 +9,7 @@ import struct
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpukernel.compiler.records import Request
 from gpukernel.core.dtypes import DType
@@ -19,7 +19,7 @@ from gpukernel.device.backend import Transfer
 
 
 class Step(enum.IntEnum):
-    SURROUND, STRAYS, DIGEST, POLLUTE, LINGER, FIRST_OF_CONTRACT = range(6)
+    SURROUND, STRAYS, DIGEST, FIRST_OF_CONTRACT = range(4)
 
 
 class Steps(NamedTuple):
@@ -43,7 +43,6 @@ _WATCH = struct.Struct("<34Q")
 _SPECIALS = ("ieee", "fn", "fnuz", None)
 _WORD, _INDEX = 2**64 - 1, 2**44 - 1
 _BLOCK = (32, 8)
-_LINGER_CYCLES = 30_000_000  # some 20 ms: longer than a `run` takes to launch
 
 
 class Tally(NamedTuple):
@@ -87,19 +86,15 @@ class Tools:
         if len(self._jobs) == _MOST_JOBS:
             self.launch()
 
-    def launch(self, *, blocks: int = 0, **options: Any) -> None:
+    def launch(self) -> None:
         """Start the steps in the queue."""
         jobs, work, self._jobs, self._work = self._jobs, self._work, [], 0
         if not jobs:
             return
-        blocks = blocks or max(2, min(cdiv(work, 2048), 8 * self.device.info.multiprocessors))
-        grid, block = ((1, len(jobs)), 1) if self.device.emulated else ((blocks, len(jobs)), _BLOCK)
+        blocks = max(2, min(cdiv(work, 2048), 8 * self.device.info.multiprocessors))
+        grid, block = ((blocks, len(jobs)), _BLOCK) if self.device.info.parallel else ((1, len(jobs)), 1)
         self._kernel(
-            self.problem,
-            b"".join(jobs).ljust(_MOST_JOBS * _JOB.size, b"\0"),
-            grid=grid,
-            block=block,
-            **options,
+            self.problem, b"".join(jobs).ljust(_MOST_JOBS * _JOB.size, b"\0"), grid=grid, block=block
         )
 
     def watch(self, index: int) -> int:
@@ -130,27 +125,6 @@ class Tools:
         self.device.driver.copy(Transfer("download", ctypes.addressof(buffer), address, nbytes), 0)
         self.device.synchronize()
         return buffer.raw
-
-    def set_traps(self, *, reverse: bool, shared_word: int) -> None:
-        """For the next launch: what unwritten shared memory holds, and on the emulator the threads' order."""
-        if self.device.emulated:
-            driver: Any = self.device.driver
-            driver.schedule(reverse=reverse, shared_poison=shared_word)
-        else:
-            # Each block takes all of an SM's shared memory, so that they spread over every one.
-            room, blocks = self.device.info.arch.shared_memory, 2 * self.device.info.multiprocessors
-            self.add(Step.POLLUTE, 0, shared_word, room)
-            self.launch(blocks=blocks, shared=room)
-
-    def clear_traps(self) -> None:
-        if self.device.emulated:
-            self.set_traps(reverse=False, shared_word=0xFFFFFFFF)
-
-    def hold_up(self, stream: object) -> None:
-        """The emulator's streams run as late as they may already."""
-        if not self.device.emulated:
-            self.add(Step.LINGER, 0, _LINGER_CYCLES)
-            self.launch(blocks=1, stream=stream)
 
 
 _of_thread = threading.local()

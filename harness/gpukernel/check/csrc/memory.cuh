@@ -1,4 +1,4 @@
-// Watches the memory in and around an operand, and sets traps for a kernel that reads what it should not.
+// Watches the memory in and around an operand.
 #pragma once
 
 #include "matrix.cuh"
@@ -65,18 +65,3 @@ __device__ inline void digest(const Region& r, Word weight, Watch* watch) {
   });
   if (sum) atomicAdd(watch->digest + threadIdx.x % DIGEST_WORDS, sum * weight);
 }
-
-#ifndef GPUKERNEL_EMULATED  // which sets these traps itself
-
-// The next kernel finds this in the shared memory that it has not written.
-__device__ inline void pollute_shared(unsigned word, Index bytes) {
-  extern __shared__ unsigned shared_words[];
-  for (Index at = threadIdx.y * blockDim.x + threadIdx.x; at < bytes / 4; at += blockDim.x * blockDim.y)
-    ((volatile unsigned*)shared_words)[at] = word;
-}
-
-__device__ inline void linger(Index cycles) {
-  for (const Index start = clock64(); clock64() - start < cycles;) {}
-}
-
-#endif

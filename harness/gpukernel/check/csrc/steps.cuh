@@ -5,7 +5,7 @@
 #include "memory.cuh"
 
 // As in tools.py.
-enum Step : Index { SURROUND, STRAYS, DIGEST, POLLUTE, LINGER, FIRST_OF_CONTRACT };
+enum Step : Index { SURROUND, STRAYS, DIGEST, FIRST_OF_CONTRACT };
 
 constexpr int MAP_ROWS = 16, MAP_COLUMNS = 48, INDEX_BITS = 44;
 
@@ -37,10 +37,6 @@ __global__ void __launch_bounds__(256) check_step(const Problem problem, const J
     case SURROUND: return surround(job.region, first);
     case STRAYS: return find_strays(job.region, first, (Watch*)job.out);
     case DIGEST: return digest(job.region, first, (Watch*)job.out);
-#ifndef GPUKERNEL_EMULATED
-    case POLLUTE: return pollute_shared(first, job.numbers[1]);
-    case LINGER: return linger(first);
-#endif
     default: return contract_step(problem, job);
   }
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -164,11 +163,11 @@ def _require_room(device: Device, problem: Gemm) -> None:
         lines[name] * problem.leading(name) * size for name, size in sizes.items()
     )
     needed, room = reserved, device.info.memory
-    if device.emulated and reserved <= room:  # where only pages that are touched cost anything
+    if device.info.backed_memory and reserved <= room:
         needed = problem.workspace + sum(
             lines[name] * problem.dense_leading(name) * sizes[name] for name in sizes
         )
-        room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        room = device.info.backed_memory
     if needed > 0.95 * room and not device.compile_only:
         raise Unsupported(
             f"{problem.id} needs {needed / 2**30:.1f} GiB, and {device.name} has {room / 2**30:.1f}"
