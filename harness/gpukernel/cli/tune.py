@@ -95,7 +95,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     problems, device = _problems(args), open_device()
-    if device.emulated and not args.check_only:
+    if device.info.mode != "hardware" and not args.check_only:
         raise Unsupported(
             "there is no GPU, and the emulator's times mean nothing; --check-only works without one"
         )
@@ -118,7 +118,7 @@ def run(args: argparse.Namespace) -> int:
         f"{total} measurements to make on {device.name}, for {len(problems)} shapes; {len(done)} are done",
         flush=True,
     )
-    if not device.emulated:
+    if not device.driver.toolchain:
         with progress("compiling", total) as advance:
             measuring.build_all(job, tasks, device.arch, args.jobs, advance)
     with progress("measuring", total) as advance:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from gpukernel.bench.timer import time_calls
 from gpukernel.check.engine import bound_call, check, random_operands
-from gpukernel.compiler.building import compiler_of
 from gpukernel.core.errors import CompiledOnly, CompileError, KernelCheckError, LaunchError, Unsupported
 from gpukernel.core.gemm import Gemm
 from gpukernel.core.workers import run_tasks
@@ -47,7 +46,7 @@ class Job:
 
     def header(self, device: Device) -> Header:
         info, compute = device.info, self.compute or load_family(self.family).compute
-        compiler = "" if device.emulated else compiler_of(info.arch.vendor)
+        compiler = device.driver.compiler()
         name = self.family.rpartition("/")[2]  # the same on every machine
         return Header(name, info.name, info.arch.name, info.multiprocessors, info.driver, compiler, compute)
 
@@ -79,7 +78,7 @@ def measure_all(job: Job, tasks: Sequence[Task], timeout: float) -> Iterator[lis
         elif len(configs) > 1:
             queue.extendleft(Task(problem, [each]) for each in reversed(configs))
         else:
-            status: Status = "wrong" if outcome.error.startswith("KernelCheckError") else "crashed"
+            status: Status = "wrong" if outcome.raised is KernelCheckError else "crashed"
             yield [Measurement(problem, configs[0], status, error=outcome.error)]
 
 
