@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from gpukernel.core.errors import DeviceFault, GpuKernelError, KernelCheckError
+from gpukernel.core.errors import CompileError, DeviceFault, GpuKernelError, KernelCheckError
 from pytest_gpukernel import breadcrumbs, options, roles
 
 if TYPE_CHECKING:
@@ -65,14 +65,13 @@ def note_device(item: pytest.Item, info: DeviceInfo) -> None:
 def finding(error: BaseException, kernel: str) -> Record:
     """The facts of a failure. `kernel` is the last one launched before it."""
     message = str(error).strip() or type(error).__name__
-    facts = _plain(getattr(error, "facts", vars(error))) if isinstance(error, GpuKernelError) else {}
+    has_facts = isinstance(error, GpuKernelError) and not isinstance(error, CompileError)
+    facts = _plain(getattr(error, "facts", vars(error))) if has_facts else {}
     if isinstance(error, KernelCheckError) and not facts.get("cause"):
         facts["cause"] = f"the {error.check} check failed"
     if not facts.get("cause"):
-        # A compiler's first line only says that it failed. Addresses and threads differ from case to case.
-        lines = message.splitlines()
-        line = next((line for line in lines if ": error" in line), lines[0])
-        if isinstance(error, DeviceFault):
+        line = (isinstance(error, CompileError) and error.diagnostic) or message.splitlines()[0]
+        if isinstance(error, DeviceFault):  # addresses and threads differ from case to case
             line = re.sub(r"\b0x[0-9a-f]+|\([\d, ]+\)", "...", line)
         facts["cause"] = f"{type(error).__name__}: {line.strip()[:200]}"
     return {**facts, "kernel": kernel, "message": message}

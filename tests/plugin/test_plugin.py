@@ -39,7 +39,7 @@ def test_a_dropped_k_step_is_one_finding(project, example):
 def test_a_compile_error_shows_the_users_line(project, example):
     kernel = project.path / "sgemm.cu"
     kernel.write_text(kernel.read_text().replace("float sum = 0;", "float sum = zero;"))
-    project.run_pytest("-x").stdout.re_match_lines([r".*sgemm\.cu.11.*zero"])
+    project.run_pytest("-x").stdout.re_match_lines([r"1 failure: CompileError: .*sgemm\.cu.11.*zero"])
 
 
 def test_a_project_that_does_not_use_it_pays_nothing(project, monkeypatch):

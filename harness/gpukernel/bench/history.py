@@ -22,6 +22,7 @@ def merge_shards(files: Iterable[Run]) -> list[Run]:
         if last and last[1].isdisjoint(tests):
             runs.remove(last)
             file = replace(file, dirty=file.dirty or last[0].dirty, tests=last[0].tests + file.tests)
+            file = replace(file, interrupted=file.interrupted or last[0].interrupted)
             tests |= last[1]
         runs.append((file, tests))
     return [run for run, _ in runs]
