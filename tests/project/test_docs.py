@@ -46,7 +46,7 @@ def test_the_python_runs(page, tmp_path):
             writer.add(
                 "one",
                 "sm_90a",
-                open_compile_only("sm_90").kernel("__global__ void k() {}", "k")._binary.image,
+                open_compile_only("sm_90").kernel("__global__ void k() {}", "k").binary.image,
             )
     done = run_page(page, tmp_path)
     assert done.returncode in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED), done.stdout

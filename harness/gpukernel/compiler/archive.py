@@ -6,12 +6,13 @@ import functools
 import json
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpukernel.compiler import encoding
 from gpukernel.compiler.programs import file_identity
-from gpukernel.compiler.records import Binary
+from gpukernel.compiler.records import Binary, Read
 from gpukernel.core import journal
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ def write_archive(path: Path, binaries: Iterable[tuple[str, str, bytes]]) -> int
     with KpackWriter(path, "gpukernel", "any") as writer:
         for (name, arch), content in sorted(distinct.items()):
             binary = encoding.decode(content)
+            own = (Read(each.path, each.digest) for each in binary.reads.files if not each.is_installed)
+            binary = replace(binary, reads=binary.reads._replace(files=tuple(own)))
             # The description holds the assembly, and the table of contents is not compressed.
             description = zlib.compress(json.dumps(encoding.describe(binary)).encode())
             metadata = {"gpukernel_version": _FORMAT_VERSION, "description": description}

@@ -13,12 +13,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, cast
 
-from gpukernel.compiler import archive
+from gpukernel.compiler import archive, flags, reads
 from gpukernel.compiler.cache import Cache
 from gpukernel.compiler.declarations import parameter_names
+from gpukernel.compiler.diagnostics import crash
 from gpukernel.compiler.entry import entry_header
 from gpukernel.compiler.fingerprint import Fingerprint, fingerprint
-from gpukernel.compiler.records import Binary, Request, Toolchain, read_source
+from gpukernel.compiler.records import Binary, Reads, Request, Toolchain, read_source
 from gpukernel.core import journal, settings
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
@@ -56,6 +57,11 @@ def build(request: Request, arch: Arch, *, tools: Toolchain | None = None) -> Bi
     return binary
 
 
+def is_current(binary: Binary) -> bool:
+    """Whether a binary still holds for a request whose fingerprint has not changed."""
+    return reads.unchanged(binary.reads, installed=False)
+
+
 def refuse_gpu_code(paths: Iterable[Path]) -> None:
     """Such a library's launches would fail unseen with no GPU, and its kernels would get the blame."""
     for path in paths:
@@ -66,7 +72,9 @@ def refuse_gpu_code(paths: Iterable[Path]) -> None:
 def _archived_or_built(request: Request, inputs: Fingerprint, arch: Arch, name: str) -> tuple[Binary, Origin]:
     path = settings.current().archive
     if path and (binary := archive.find(path, name, arch.name)):
-        return binary, "archive"
+        moved, is_current = reads.unchanged_elsewhere(binary.reads, inputs)
+        if is_current:
+            return replace(binary, reads=moved), "archive"
     try:
         return _cached_or_compiled(request, inputs, arch, toolchain(arch.vendor))
     except CompileError as error:
@@ -77,29 +85,44 @@ def _archived_or_built(request: Request, inputs: Fingerprint, arch: Arch, name: 
 
 
 # Compilers are deterministic, so forty tests of one broken kernel need only one attempt.
-_refusals: dict[str, CompileError | Unsupported] = {}
+_refusals: dict[str, tuple[CompileError | Unsupported, Reads]] = {}
 
 
 def _cached_or_compiled(
     request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain
 ) -> tuple[Binary, Origin]:
     # The paths count too: they end up in assert messages and in a library's search path.
-    facts = inputs.entry, request.path, request.flags, request.linked, arch, tools.identity(), entry_header()
+    paths = request.path, request.include_dirs, request.flags, request.linked, inputs.folders
+    facts = inputs.entry, paths, arch, tools.identity(), entry_header()
     cache, key = Cache(), hashlib.sha256(ascii(facts).encode()).hexdigest()
-    if refusal := _refusals.get(key):
-        raise copy.copy(refusal)
+    if key in _refusals and reads.unchanged(_refusals[key][1]):
+        raise copy.copy(_refusals[key][0])
     with cache.building(key):
-        if binary := cache.get(key):
+        if (binary := cache.get(key)) and reads.unchanged(binary.reads):
             return binary, "cache"
-        try:
-            binary = _with_names(tools.compile_request(request, arch), request, inputs)
-        except (CompileError, Unsupported) as error:
-            if isinstance(error, Unsupported) or error.errors:  # not a crash or a full disk
-                _refusals[key] = copy.copy(error)
-            raise
-        if fingerprint(request) == inputs:  # or a header was saved meanwhile, and either version may be in
+        with reads.reporting() as report:
+            result = _attempt(request, arch, tools)
+        named = (flags.SEARCH_FLAG.fullmatch(option) for option in request.options)
+        search = [*map(str, request.include_dirs), *(match[2] for match in named if match)]
+        watched, is_certain = reads.record(report, inputs, search)
+        is_certain &= fingerprint(request) == inputs  # or a header was saved meanwhile
+        if not isinstance(result, Binary):
+            if is_certain and (isinstance(result, Unsupported) or result.cause in ("source", "entry")):
+                _refusals[key] = copy.copy(result), watched
+            raise result
+        binary = replace(_with_names(result, request, inputs), reads=watched)
+        if is_certain:
             cache.put(key, binary)
     return binary, "compiler"
+
+
+def _attempt(request: Request, arch: Arch, tools: Toolchain) -> Binary | CompileError | Unsupported:
+    try:
+        return tools.compile_request(request, arch)
+    except (CompileError, Unsupported) as error:
+        return error
+    except OSError as error:  # from a scratch file
+        return crash(request, "the compiler", str(error))
 
 
 def _with_names(binary: Binary, request: Request, inputs: Fingerprint) -> Binary:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import struct
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from gpukernel.compiler.records import Binary, Parameter, Resources
+from gpukernel.compiler.records import Binary, Parameter, Read, Reads, Resources
 
 _MAGIC = b"gpukernel binary 1\n"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}s32sQ")  # then the description as JSON, then the image
@@ -16,12 +16,15 @@ _HEADER = struct.Struct(f"<{len(_MAGIC)}s32sQ")  # then the description as JSON,
 
 def describe(binary: Binary) -> dict[str, Any]:
     """All of a binary but its image."""
-    return {name: value for name, value in asdict(binary).items() if name != "image"}
+    description = asdict(replace(binary, reads=Reads())) | {"reads": binary.reads}  # asdict is slow on many
+    return {name: value for name, value in description.items() if name != "image"}
 
 
 def restore(description: dict[str, Any], image: bytes) -> Binary:
+    folders, files = description.get("reads", Reads())
     records: dict[str, Any] = {
         "parameters": tuple(Parameter(**each) for each in description["parameters"]),
+        "reads": Reads(tuple(folders), tuple(map(Read._make, files))),
         "result": Parameter(**description["result"]),
         "resources": description["resources"] and Resources(**description["resources"]),
     }

@@ -9,7 +9,6 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.declarations import kernel_names
 from gpukernel.compiler.records import Parameter, Request
 from gpukernel.core.errors import CompileError
 
@@ -17,7 +16,6 @@ ENTRY_LABEL = "<entry point>"
 # Taking the kernel's address instantiates it, and puts its mangled name in the assembly.
 NAME_KERNEL = 'extern "C" { __device__ void* gpukernel_kernel = (void*)&GK_ENTRY; }'
 _MARKER = b"gpukernel entry signature 1\0"
-_MISSING = re.compile("cannot open source|No such file|not found")
 _COUNT = struct.Struct("<i")
 _PARAMETER = struct.Struct("<iii120s")
 _KINDS: tuple[Any, ...] = ("void", "bool", "signed", "unsigned", "float", "pointer", "struct")
@@ -80,17 +78,3 @@ def _spelling(raw: bytes) -> str:
     text = raw.partition(b"\0")[0].decode(errors="replace").removeprefix("=").removesuffix("]")
     text = text.replace("__nv_bool", "bool")
     return re.sub(r"\s*\*", " *", re.sub(r"__restrict_*", "", text)).strip()
-
-
-def compile_error(request: Request, compiler: str, log: str) -> CompileError:
-    """The error for a failed build. It says so if only the entry's name is at fault."""
-    text = f"{compiler} could not build {request.name} from {request.label}:\n{log.strip()}"
-    error = CompileError(text, log=log, cause="missing" if _MISSING.search(log) else "source")
-    ours = (ENTRY_LABEL, "<gpukernel>", "__nv_name_map")  # the last is NVRTC's own look-up of the name
-    if not error.errors or not all(any(label in line for label in ours) for line in error.errors):
-        return error
-    known = ", ".join(kernel_names(request.text)) if request.kind == "kernel" else ""
-    text = f"{request.label} has no single {request.kind} named {request.name!r}"
-    text += f"; it declares {known}" if known else ""
-    advice = "A template needs its arguments, as in 'gemm<128, 64>'; a host launcher needs device.function"
-    return CompileError(f"{text}. {advice}.\n{compiler} says: {error.diagnostic}", log=log, cause="entry")

@@ -2,7 +2,7 @@
 
 It holds no absolute path and nothing of the compiler, so it is the same on another machine.
 Headers are found by reading `#include` lines without evaluating conditions. That needs no
-compiler, and can only find too many.
+compiler, so that archives can be looked up by it: its value must never change. `reads` has what it misses.
 """
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ class Fingerprint(NamedTuple):
     entry: str
     headers: tuple[Path, ...]  # the user's own
     outside: frozenset[str]  # includes left to the compiler, such as "cublas_v2.h"
+    folders: tuple[Path, ...]  # that were searched
 
 
 class _Include(NamedTuple):
@@ -54,7 +55,7 @@ class _Scan(NamedTuple):
     includes: tuple[_Include, ...]
 
 
-_scans: dict[Path, tuple[tuple[int, ...], _Scan]] = {}
+_scans: dict[Path, tuple[str, _Scan]] = {}
 
 
 def fingerprint(request: Request) -> Fingerprint:
@@ -70,7 +71,7 @@ def fingerprint(request: Request) -> Fingerprint:
         walk.visit(path)
     source = _digest(repr(walk.facts))
     entry = _digest(repr((source, request.kind, request.name)))
-    return Fingerprint(source, entry, tuple(walk.seen), frozenset(walk.outside))
+    return Fingerprint(source, entry, tuple(walk.seen), frozenset(walk.outside), tuple(walk.folders))
 
 
 class _Walk:
@@ -147,16 +148,22 @@ class _Walk:
                         self.visit(Path(parent, name))
 
 
+def file_version(status: os.stat_result) -> str:
+    """Text that changes with the file; empty while the file is too new for that to be sure."""
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NANOSECONDS:
+        return ""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def _scan_file(path: Path) -> _Scan:
-    status = path.stat()
-    version = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    version = file_version(path.stat())
     if path in _scans and _scans[path][0] == version:
         return _scans[path][1]
     if any(suffix in _BINARY_SUFFIXES for suffix in path.suffixes):
         scan = _Scan(hashlib.sha256(path.read_bytes()).hexdigest(), ())
     else:
         scan = _scan_text(read_source(path))
-    if time.time_ns() - status.st_ctime_ns > _SETTLED_NANOSECONDS:
+    if version:
         _scans[path] = version, scan
     return scan
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
+from gpukernel.compiler.flags import canonical
 from gpukernel.core.arch import Arch
 from gpukernel.core.text import decode
 
@@ -69,6 +71,11 @@ class Request:
             linked=linked,
         )
 
+    @cached_property
+    def options(self) -> tuple[str, ...]:
+        """The flags, each as one word in one spelling."""
+        return tuple(canonical(self.flags))
+
     @property
     def label(self) -> str:
         """The file name that messages show."""
@@ -100,6 +107,20 @@ class Resources:
     stack: int = 0  # bytes of local memory per thread
 
 
+class Read(NamedTuple):
+    """A file that a compiler read, or a place where it would have found one."""
+
+    path: str
+    digest: str  # empty if there was no file
+    version: str = ""  # spares reading it again
+    is_installed: bool = False  # part of the system or a toolkit, which differ between machines
+
+
+class Reads(NamedTuple):
+    folders: tuple[str, ...] = ()  # the user's, by which files are found again after a move
+    files: tuple[Read, ...] = ()
+
+
 @dataclass(frozen=True)
 class Binary:
     """Compiled code, and what a launch must know of it."""
@@ -112,6 +133,7 @@ class Binary:
     result: Parameter
     resources: Resources | None = None  # only of a kernel for a real GPU
     assembly: str | None = None  # likewise
+    reads: Reads = field(default=Reads(), compare=False, repr=False)
 
 
 class Tool(NamedTuple):

@@ -26,12 +26,13 @@ def _restore(kind: type[GpuKernelError], args: tuple[Any, ...], facts: dict[str,
 class CompileError(GpuKernelError):
     """Source did not compile. The message holds the compiler's own, with the user's file and line.
 
-    `log` is all that the compiler printed. `cause` is "entry" if only the entry point's name is wrong, and
-    "missing" if this machine lacks a compiler or a header, or the code is for the other vendor.
+    `log` is all that the compiler printed. `cause` is "entry" if only the entry point's name is wrong;
+    "missing" if this machine lacks a compiler or a header, or the code is for the other vendor; and "crash"
+    if the compiler died or ran out of room or time, which says nothing about the source.
     """
 
     def __init__(
-        self, message: str, *, log: str = "", cause: Literal["source", "entry", "missing"] = "source"
+        self, message: str, *, log: str = "", cause: Literal["source", "entry", "missing", "crash"] = "source"
     ) -> None:
         super().__init__(message)
         self.log, self.cause = log, cause

@@ -8,11 +8,11 @@ import hashlib
 import itertools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.building import build
+from gpukernel.compiler.building import build, is_current
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.records import (
     GPU_CODE_SUFFIXES,
@@ -49,8 +49,8 @@ class Device:
         self.wait_for_memory: Callable[[int], bool] | None = None
         self._serials = itertools.count()
         self._allocations: weakref.WeakValueDictionary[int, Allocation] = weakref.WeakValueDictionary()
-        self._kernels: dict[tuple[str, bool], Kernel] = {}
-        self._functions: dict[str, Function] = {}
+        self._kernels: dict[Hashable, Kernel] = {}
+        self._functions: dict[Hashable, Function] = {}
 
     @property
     def name(self) -> str:
@@ -127,17 +127,20 @@ class Device:
         options: dict[str, Any] = {"include_dirs": include_dirs, "flags": flags, "prelude": prelude}
         request = Request.of("function", source, name, defines=defines, **options)
         inputs = fingerprint(request)
-        if inputs.entry not in self._functions:
+        key = inputs.entry, inputs.folders
+        if key not in self._functions or not is_current(self._functions[key].binary):
             binary = self._build(request)
-            call = self.driver.load_function(binary, f"{self!r} {inputs.source}")
-            self._functions[inputs.entry] = Function(self, request.name, binary, call)
-        return self._functions[inputs.entry]
+            unscanned = [each.digest for each in binary.reads.files if not each.is_installed]
+            call = self.driver.load_function(binary, f"{self!r} {inputs.source} {unscanned}")
+            self._functions[key] = Function(self, request.name, binary, call)
+        return self._functions[key]
 
     def load_kernel(self, request: Request, *, internal: bool = False) -> Kernel:
         """`internal` marks one of the harness's own, whose launches are not the user's."""
         __tracebackhide__ = True
-        key = fingerprint(request).entry, internal
-        if key not in self._kernels:
+        inputs = fingerprint(request)
+        key: Hashable = inputs.entry, inputs.folders, internal
+        if key not in self._kernels or not is_current(self._kernels[key].binary):
             kernel = Kernel(self, request.name, self._build(request), internal=internal)
             if self.driver.toolchain:
                 kernel.gpu_binary = functools.cache(functools.partial(self._build_for_gpu, request))

@@ -25,7 +25,7 @@ class _Entry:
     def __init__(self, device: Device, name: str, binary: Binary, *, internal: bool = False) -> None:
         self.device = device
         self.name = name
-        self._binary = binary
+        self.binary = binary
         self._internal = internal
         self._signature = Signature(device, name, binary.parameters)
         self._frames = threading.local()
@@ -99,7 +99,7 @@ class Kernel(_Entry):
     gpu_binary: Callable[[], Binary] | None = None
 
     def _for_the_gpu(self) -> Binary:
-        return self.gpu_binary() if self.gpu_binary else self._binary
+        return self.gpu_binary() if self.gpu_binary else self.binary
 
     def _lacks(self, what: str) -> Any:
         raise Unsupported(f"{self.name} is prebuilt, and its {what} cannot be read")
@@ -128,7 +128,7 @@ class Function(_Entry):
         self._announce()
         self.device.driver.activate()
         self._call(frame.arguments, ctypes.addressof(result))
-        return _decoded(self._binary.result, result.raw)
+        return _decoded(self.binary.result, result.raw)
 
 
 def _decoded(result: Parameter, raw: bytes) -> bool | int | float | None:

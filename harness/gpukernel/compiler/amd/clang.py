@@ -57,7 +57,7 @@ def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:
         *_builtin_headers(clang),
         f"-idirafter{options.STANDARD_HEADERS}",
         *headers.first_header(request),
-        *options.common_options(request, arch),
+        *options.common_options(request, arch, unit.parent),
         *("-S", "-o", str(assembly), str(unit)),
     ]
     try:

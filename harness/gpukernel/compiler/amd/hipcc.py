@@ -16,7 +16,7 @@ from gpukernel.core.arch import Arch
 # Including the header of one of these is taken as the wish to link it.
 _LIBRARIES = ("hipblas", "hipblaslt", "hiprand", "hipsparse", "rocblas")
 # Each library keeps its own symbols and statics, also beside an older build of the same source.
-_SHARED_LIBRARY = ("-shared", "-fPIC", "-Wl,-Bsymbolic")
+_SHARED_LIBRARY = ("-shared", "-fPIC", "-Wl,-Bsymbolic,--trace")
 UNKNOWN_TARGET = re.compile(r"invalid target ID|unsupported HIP gpu architecture|ROCm device library for gfx")
 
 
@@ -25,7 +25,7 @@ def compile_kernel(program: Path, request: Request, arch: Arch) -> Binary:
         unit = write_unit(scratch / "unit.hip", request)
         device_only = ["--cuda-device-only", "--no-gpu-bundle-output", "-save-temps=obj", "-c"]
         image = scratch / "unit.hsaco"
-        command = [*_command(program, request, arch), *device_only, "-o", str(image), str(unit)]
+        command = [*_command(program, request, arch, scratch), *device_only, "-o", str(image), str(unit)]
         run_compiler(request, "hipcc", command, scratch)
         assembly = next(scratch.glob("*amdgcn*.s")).read_text(errors="replace")
         return output.binary_from_assembly(request, image.read_bytes(), assembly)
@@ -39,11 +39,11 @@ def compile_function(program: Path, request: Request, arch: Arch) -> Binary:
         unit = write_unit(scratch / "unit.hip", request, "GPUKERNEL_LAST_ERROR(hip)", on_host=True)
         library = scratch / "unit.so"
         inputs = [str(unit), *link_inputs(request, scratch), f"-L{folder}", f"-Wl,-rpath,{folder}"]
-        command = [*_command(program, request, arch), *_SHARED_LIBRARY, *inputs, *libraries]
+        command = [*_command(program, request, arch, scratch), *_SHARED_LIBRARY, *inputs, *libraries]
         run_compiler(request, "hipcc", [*command, "-o", library], scratch)
         image = library.read_bytes()
     return Binary("host", image, "", *read_signature(image))
 
 
-def _command(program: Path, request: Request, arch: Arch) -> list[str]:
-    return [str(program), *options.common_options(request, arch), *headers.first_header(request)]
+def _command(program: Path, request: Request, arch: Arch, scratch: Path) -> list[str]:
+    return [str(program), *options.common_options(request, arch, scratch), *headers.first_header(request)]

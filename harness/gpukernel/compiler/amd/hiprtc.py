@@ -20,7 +20,6 @@ def compile_kernel(library: Path, request: Request, arch: Arch) -> Binary:
     # Packages of the runtime alone have no HIP headers; ours then supply bfloat16 and fp8.
     folders = (options.STANDARD_HEADERS, library.parents[1] / "include", headers.RUNTIME_HEADERS)
     arguments = [
-        *options.common_options(request, arch),
         *(f"-isystem{folder}" for folder in folders),
         *headers.first_header(request),
         *("-include", "stdint.h", "-include", "assert.h", "-include", "math.h"),
@@ -28,6 +27,7 @@ def compile_kernel(library: Path, request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
         write_unit(scratch / "unit.hip", request, "")
         child = [sys.executable, "-I", "-S", str(_CHILD), str(library), str(scratch), request.name]
+        child += options.common_options(request, arch, scratch)
         run_compiler(request, "hiprtc", [*child, *arguments], scratch)
         symbol, assembly = ((scratch / name).read_text(errors="replace") for name in ("symbol", "unit.s"))
         return output.kernel_binary(request, (scratch / "unit.hsaco").read_bytes(), symbol, assembly)

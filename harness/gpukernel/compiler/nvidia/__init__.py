@@ -28,6 +28,8 @@ def compile_request(request: Request, arch: Arch) -> Binary:
     try:
         return nvrtc.compile_kernel(request, arch)
     except CompileError as error:
+        if error.cause == "crash":
+            raise
         # Only nvcc can tell whether the source is wrong or just needs the host's headers.
         if not (install.nvcc() and install.host_compiler()):
             if not nvrtc.HOST_CODE.search(error.log):

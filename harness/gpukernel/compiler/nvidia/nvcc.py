@@ -23,7 +23,7 @@ _LIBRARY_OF_HEADER = {
     "cusparse.h": "cusparse",
 }
 # Each library keeps its own symbols and statics, also beside an older build of the same source.
-_SHARED_LIBRARY = ("-shared", "-Xcompiler=-fPIC,-fno-gnu-unique", "-Xlinker=-Bsymbolic")
+_SHARED_LIBRARY = ("-shared", "-Xcompiler=-fPIC,-fno-gnu-unique", "-Xlinker=-Bsymbolic,--trace")
 
 
 def program() -> Path:
@@ -56,7 +56,7 @@ def compile_function(request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
         unit = write_unit(scratch / "unit.cu", request, "GPUKERNEL_LAST_ERROR(cuda)", on_host=True)
         library = scratch / "unit.so"
-        optimise = [] if any(re.match(r"-O\d?$", flag) for flag in request.flags) else ["-O2"]
+        optimise = [] if any(re.match(r"-O\d?$", flag) for flag in request.options) else ["-O2"]
         inputs = [str(unit), *link_inputs(request, scratch, linker_prefix="-Xlinker=")]
         options = [*_SHARED_LIBRARY, *optimise, "-o", str(library), *inputs, *_libraries(request)]
         run_compiler(request, "nvcc", [*_command(request, arch), *options], scratch)
@@ -73,7 +73,12 @@ def _command(request: Request, arch: Arch) -> list[str]:
         f"-gencode=arch={target.replace('sm', 'compute')},code={target}",
         "--expt-relaxed-constexpr",
         "--extended-lambda",
-        *(option for option in output.common_options(request) if not re.match(r"-l(?!ineinfo)", option)),
+        *(
+            word
+            for option in output.common_options(request)
+            if not re.match(r"-l(?!ineinfo)", option)
+            for word in re.split(r"(?<=^-isystem)|(?<=^-include)", option)
+        ),
         *(f"-Xcompiler=-idirafter,{folder}" for folder in dict.fromkeys(headers)),
     ]
 
@@ -81,7 +86,7 @@ def _command(request: Request, arch: Arch) -> list[str]:
 def _libraries(request: Request) -> list[str]:
     """Link options that also work with wheels, which lack the unversioned names and the driver's stub."""
     folders = install.library_dirs()
-    asked = [flag[2:] for flag in request.flags if re.match(r"-l(?!ineinfo)", flag)]
+    asked = [flag[2:] for flag in request.options if re.match(r"-l(?!ineinfo)", flag)]
     implied = [name for header, name in _LIBRARY_OF_HEADER.items() if header in fingerprint(request).outside]
     options = [option for folder in folders for option in (f"-L{folder}", f"-Xlinker=-rpath,{folder}")]
     for name in dict.fromkeys(asked + implied):

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.entry import compile_error, not_a_kernel, translation_unit
+from gpukernel.compiler import flags, reads
+from gpukernel.compiler.diagnostics import compile_error
+from gpukernel.compiler.entry import not_a_kernel, translation_unit
 from gpukernel.compiler.nvidia import install, output
 from gpukernel.compiler.programs import file_identity
 from gpukernel.compiler.records import Binary, Request
@@ -17,6 +20,10 @@ from gpukernel.core.errors import CompileError
 
 # The few standard headers that kernels include out of habit; NVRTC has none.
 STAND_INS = Path(__file__).with_name("include")
+_FOR_THE_HOST = re.compile(
+    r"-O\d?|-g|-(Xcompiler|ccbin|cudart|default-stream|Xfatbin|Xnvlink)=.*"
+    r"|--?(expt-[\w-]+|extended-lambda|forward-unknown-[\w-]+|Wno-deprecated-gpu-targets)"
+)
 HOST_CODE = re.compile(
     r"cannot open source file|host (function|variable)s? |execution space|namespace \"std\""
 )
@@ -46,14 +53,13 @@ def compile_kernel(request: Request, arch: Arch) -> Binary:
         f"--gpu-architecture={output.target(request, arch)}",
         "--ptxas-options=-v",
         "--no-cache",  # NVRTC's own would start the driver, and a hit there has no assembler's report
-        *(option for option in output.common_options(request) if not re.fullmatch(r"-O\d", option)),
+        *filter(None, map(_respelled, output.common_options(request))),
         *(f"-I{folder}" for folder in (*install.include_dirs(), STAND_INS)),
     ]
-    encoded = [option.encode() for option in options]
     (program,) = _checked(api.nvrtcCreateProgram(source, b"gpukernel.cu", 0, [], []))
     try:
         _checked(api.nvrtcAddNameExpression(program, expression))
-        (status,) = api.nvrtcCompileProgram(program, len(encoded), encoded)
+        status = _compile(program, options)
         log = _text(_fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog))
         if status:
             raise compile_error(request, "NVRTC", log or status.name)
@@ -65,6 +71,24 @@ def compile_kernel(request: Request, arch: Arch) -> Binary:
     if f".entry {symbol.decode()}(" not in ptx:
         raise not_a_kernel(request)
     return output.kernel_binary(cubin, ptx, symbol.decode(), log)
+
+
+def _respelled(option: str) -> str | None:
+    if search := flags.SEARCH_FLAG.fullmatch(option):
+        return f"-I{search[2]}"
+    if option.startswith("-include"):
+        return f"--pre-include={option.removeprefix('-include')}"
+    return None if _FOR_THE_HOST.fullmatch(option) or flags.LINK_FLAG.fullmatch(option) else option
+
+
+def _compile(program: Any, options: list[str]) -> Any:
+    """NVRTC has no -M, but its front end, EDG's, can list each file that it enters."""
+    with os.fdopen(os.memfd_create("listing"), "rb") as listing:
+        encoded = [*map(os.fsencode, options), b"-Xcudafe=--list=/proc/self/fd/%d" % listing.fileno()]
+        (status,) = _api().nvrtcCompileProgram(program, len(encoded), encoded)
+        entered = [os.fsdecode(name) for name in re.findall(rb'(?m)^L \d+ "(.*)" 1$', listing.read())]
+    reads.note(entered, is_whole=bool(status) or "__nv_name_map" in entered)  # NVRTC includes that last
+    return status
 
 
 def _api() -> Any:

@@ -8,20 +8,19 @@ from gpukernel.compiler.entry import read_signature
 from gpukernel.compiler.records import Binary, Request, Resources
 from gpukernel.core.arch import Arch
 
-_ARCH_FLAG = re.compile(r"(?:-arch|--gpu-architecture)=(sm_\d+[af]?)")
-_OLD_DIALECT = re.compile(r"--?std=c\+\+(03|11)")  # entry.cuh needs C++14
+_TARGET_FLAG = re.compile(r"-(?:arch|code|gencode)=.*")
 
 
 def common_options(request: Request) -> list[str]:
-    flags = ["-std=c++14" if _OLD_DIALECT.fullmatch(flag) else flag for flag in request.flags]
-    dialect = [] if any(flag.lstrip("-").startswith("std") for flag in flags) else ["-std=c++17"]
-    includes = [f"-I{folder}" for folder in request.include_dirs]
-    return [*dialect, *includes, *(flag for flag in flags if not _ARCH_FLAG.fullmatch(flag))]
+    given = [option for option in request.options if not _TARGET_FLAG.fullmatch(option)]
+    dialect = [] if any(option.startswith("-std=") for option in given) else ["-std=c++17"]
+    return [*dialect, *(f"-I{folder}" for folder in request.include_dirs), *given]
 
 
 def target(request: Request, arch: Arch) -> str:
     """The device's target. Flags copied from a Makefile may pick a variant of it, but not another card."""
-    asked = [match[1] for flag in request.flags if (match := _ARCH_FLAG.fullmatch(flag))]
+    named = " ".join(filter(_TARGET_FLAG.fullmatch, request.options))
+    asked = (f"sm_{number}" for number in re.findall(r"(?:sm|compute)_(\d+[af])", named))
     return next((each for each in asked if each[:-1] == arch.name), arch.target)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
+import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpukernel.compiler import headers
@@ -12,7 +13,8 @@ from gpukernel.compiler.programs import file_identity, link_inputs, run_compiler
 from gpukernel.compiler.records import Binary, Request, Tool
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
-from gpukernel.emulator.source import host
+from gpukernel.core.files import write_atomically
+from gpukernel.emulator.source import gaps, host
 from gpukernel.emulator.source.rewriting import UNSUPPORTED, rewrite
 
 _EPILOGUE = """
@@ -22,13 +24,6 @@ extern "C" { GK_EXPORT const void* gpukernel_module = &gpukernel::emulator::modu
 # A kernel's library keeps only what the kernel reaches, so that other kernels' assembly does not count.
 _ONLY_THE_ENTRY = ("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
 _INLINE_ASSEMBLY = re.compile(re.escape(UNSUPPORTED).encode() + rb"inline [^\0]*")
-# What a compiler's message names when the source is fine, and uses a part of CUDA or HIP that we lack.
-_LACKING = re.compile(
-    r"fatal error: ((?:cuda|cub|thrust|cooperative_groups|hip|roc\w+|nv\w+)/\S+"
-    r"|(?:cu(?:da|blas|rand|dnn|sparse|fft|Complex)|nv|nccl|hip|roc)\w*\.h\w*): No such file"
-    r"|error: '((?:tex|surf)\w*[123]D\w*|(?:cuda|hip)(?:Graph|Texture|Surface)\w+|CU[a-z]\w+|cu[A-Z]\w+"
-    r"|__builtin_amdgcn_\w+|__nv_\w+|__bf16)' (?:was not declared|does not name)"
-)
 
 
 def identity() -> str:
@@ -48,22 +43,26 @@ def compile_request(request: Request, arch: Arch) -> Binary:
     try:
         image = _library(request, arch)
     except CompileError as error:
-        raise _explained(error, request, arch) from None
+        raise gaps.explain(error, request, arch, functools.partial(_library, request, arch)) from None
     if request.kind == "kernel" and (found := _INLINE_ASSEMBLY.search(image)):
         raise Unsupported(found[0].decode(errors="replace"))
     return Binary("host", image, request.name, *read_signature(image))
 
 
-def _library(request: Request, arch: Arch) -> bytes:
+def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
     compiler = str(host.program())
     with scratch_folder() as scratch:
         unit, library = write_unit(scratch / "unit.cu", request, _EPILOGUE, on_host=True), scratch / "unit.so"
+        for header in absent:
+            write_atomically(scratch / "absent" / header, "", durable=False)
         inputs, has_volatile = [], False
         for name in (str(unit), *link_inputs(request, scratch)):
             if name.endswith(".cu"):
                 source, name = name, f"{name}.ii"
                 reading = [compiler, "-E", "-x", "c++", *host.preprocessor_options(request, arch)]
-                run_compiler(request, "g++", [*reading, source, "-o", name], scratch)
+                run_compiler(
+                    request, "g++", [*reading, f"-idirafter{scratch}/absent", source, "-o", name], scratch
+                )
                 rewritten = rewrite(Path(name).read_text(encoding="utf-8", errors="replace"))
                 Path(name).write_text(rewritten.text, encoding="utf-8")
                 has_volatile |= rewritten.has_volatile
@@ -74,24 +73,3 @@ def _library(request: Request, arch: Arch) -> bytes:
         libraries = [*host.link_options(request), *host.SYSTEM_LIBRARIES]
         run_compiler(request, "g++", [compiler, *options, *inputs, *libraries, "-o", library], scratch)
         return library.read_bytes()
-
-
-def _explained(error: CompileError, request: Request, arch: Arch) -> CompileError | Unsupported:
-    """Whether the source is wrong or the emulator falls short. The GPU's own compiler knows best."""
-    if error.cause == "entry":
-        return error
-    lacking = _LACKING.search(error.log)
-    gap = lacking and f"{UNSUPPORTED}code that uses {lacking[1] or lacking[2]}"
-    vendor = importlib.import_module(f"gpukernel.compiler.{arch.vendor}")
-    if any(tool.found for tool in vendor.tools()):
-        try:
-            vendor.compile_request(request, arch)
-        except CompileError as own:
-            if own.cause != "missing":
-                return own
-        else:
-            reason = f"{request.name} compiles for {arch}, but not for the emulator: {error.diagnostic}"
-            skip = Unsupported(gap or reason)
-            skip.diagnostic = "" if gap else error.diagnostic
-            return skip
-    return Unsupported(gap) if gap else error

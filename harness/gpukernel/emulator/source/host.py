@@ -37,7 +37,7 @@ STEP_AT_VOLATILES = (
 )
 # Named, as the defaults would bring in the sanitizers' own libraries. Our runtime answers their calls.
 SYSTEM_LIBRARIES = ("-nodefaultlibs", "-lstdc++", "-lm", "-lc", "-lgcc_s", "-lgcc")
-_PREPROCESSOR_FLAG = re.compile(r"-[DUI].*|-(isystem|iquote|idirafter|include).*|-std=(c|gnu)\+\+2.|[^-].*")
+_NEW_DIALECT = re.compile(r"-std=(c|gnu)\+\+2.")
 _VENDOR_LIBRARY = re.compile(r"-l(cu|nv|hip|roc|amd).*")
 
 
@@ -72,14 +72,17 @@ def preprocessor_options(request: Request, arch: Arch) -> list[str]:
 
 
 def link_options(request: Request) -> list[str]:
-    wanted = (flag for flag in flags.for_clang(request.flags) if flags.LINK_FLAG.fullmatch(flag))
-    return [flag for flag in wanted if not _VENDOR_LIBRARY.fullmatch(flag)]
+    wanted = (flag for flag in flags.for_clang(request.options) if flags.LINK_FLAG.fullmatch(flag))
+    options = [flag for flag in wanted if not _VENDOR_LIBRARY.fullmatch(flag)]
+    return [*options, "-Wl,--trace"] if options else []
 
 
 def _user_flags(request: Request) -> list[str]:
     """Those that say what the source means. How to optimise it for a GPU is of no use here."""
-    given = (flag.replace("--std=", "-std=") for flag in flags.for_clang(request.flags))
-    return [flag for flag in given if _PREPROCESSOR_FLAG.fullmatch(flag)]
+    options = request.options
+    return [
+        each for each in options if flags.PREPROCESSOR_FLAG.fullmatch(each) or _NEW_DIALECT.fullmatch(each)
+    ]
 
 
 def _macros(arch: Arch, is_cuda: bool) -> list[str]:
