@@ -102,7 +102,7 @@ class Library:
             return library.read_bytes()
 
 
-RUNTIME = Library(_HERE)
+RUNTIME = Library(_HERE, _HERE.with_name("races"))
 
 
 def raise_fault() -> None:

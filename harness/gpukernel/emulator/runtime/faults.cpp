@@ -121,6 +121,11 @@ void contain(void (*work)(void*), void* context) {
     sigaltstack(&previous_stack, nullptr);
 }
 
+void Grid::restart_watch() {
+    races::end_launch();
+    races::begin_launch(launch, schedule.watch);
+}
+
 void Grid::run() {
     live.grid = this;
     live.host_thread = pthread_self();
@@ -132,9 +137,11 @@ void Grid::run() {
     for (int number : SIGNALS) sigaction(number, &action, &previous[number]);
     if (previous[SIGINT].sa_handler == SIG_IGN || previous[SIGINT].sa_handler == SIG_DFL)
         sigaction(SIGINT, &previous[SIGINT], nullptr);
+    races::begin_launch(launch, schedule.watch);
     contain([](void* grid) { ((Grid*)grid)->execute(); }, this);
     for (int number : SIGNALS) sigaction(number, &previous[number], nullptr);
     finish();
+    races::end_launch();
     fflush(stdout);
     if (live.failures) fault = live.first_fault;
     else if (live.interrupts) fault = {Failure::interrupted};

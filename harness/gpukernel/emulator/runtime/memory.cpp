@@ -62,6 +62,7 @@ int release(void* pointer) {
         allocation.released = true;
         allocated_bytes -= allocation.bytes;
         ++released_count;
+        host_follows_all_streams();  // as cudaFree waits, and the address may be used again
         if (!work_is_pending()) unmap_released();
         return SUCCESS;
     }
@@ -97,9 +98,11 @@ void describe_address(uintptr_t address, char* text, size_t room) {
              offset < 0 ? "before" : "past the end of", allocation->bytes);
 }
 
-static void copy_rows(const Copy& copy) {
+static void copy_rows(const Copy& copy, Watch watch = Watch::off) {
+    races::note_transfer(copy, watch);
     for (size_t row = 0; row < copy.rows; ++row)
         memmove((char*)copy.to + row * copy.to_pitch, (const char*)copy.from + row * copy.from_pitch, copy.width);
+    races::end_launch();
 }
 
 int copy(const Copy& copy, ihipStream_t* stream, bool wait) {
@@ -113,7 +116,8 @@ int copy(const Copy& copy, ihipStream_t* stream, bool wait) {
         if (status == SUCCESS) copy_rows(copy);
         return status;
     }
-    if (is_device_memory(copy.from)) return enqueue(stream, make_task([copy] { copy_rows(copy); }));
+    const Watch watch = schedule.watch;
+    if (is_device_memory(copy.from)) return enqueue(stream, make_task([=] { copy_rows(copy, watch); }));
     // The host may reuse its memory at once.
     struct Staged final : Task {
         Copy copy;
@@ -132,9 +136,11 @@ int fill(void* to, const void* pattern, size_t pattern_bytes, size_t count, ihip
     if (overruns(to, bytes)) return INVALID_VALUE;
     uint32_t word;
     for (size_t offset = 0; offset < 4; offset += pattern_bytes) memcpy((char*)&word + offset, pattern, pattern_bytes);
-    return enqueue(stream, make_task([=] {
+    return enqueue(stream, make_task([=, watch = schedule.watch] {
+        races::note_transfer({to, 0, nullptr, 0, bytes, 1}, watch);
         for (size_t index = 0; index < bytes / 4; ++index) memcpy((char*)to + 4 * index, &word, 4);
         memcpy((char*)to + bytes / 4 * 4, &word, bytes % 4);
+        races::end_launch();
     }));
 }
 

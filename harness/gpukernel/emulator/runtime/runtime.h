@@ -44,10 +44,14 @@ inline Mask bit(int lane) { return Mask(1) << lane; }
 inline int first_lane(Mask lanes) { return __builtin_ctzll(lanes); }
 #define FOR_LANES(lane, mask) for (Mask rest = (mask), lane; rest && (lane = first_lane(rest), true); rest &= rest - 1)
 
+// The race detector. To `explain` it also notes undefined values, and takes longer.
+enum class Watch { off, races, explain };
+
 // What the checks vary between runs.
 struct Schedule {
     bool reverse = false;                 // the order of blocks and threads; asynchronous work then lands early
     uint32_t shared_poison = 0xffffffff;  // what unwritten shared memory holds, and any other undefined value
+    Watch watch = Watch::off;
 };
 
 // One launch, which an engine implements.
@@ -61,6 +65,7 @@ struct Grid : Task {
     virtual void explain(uintptr_t illegal_address) {}  // may `stop` with a message of its own
     virtual void finish() {}                            // follows `execute`, also after a failure
     void run() final;
+    void restart_watch();                               // after `launch.cluster` has changed
 };
 
 int submit(Grid* grid);  // validates it, and queues it on its stream, which owns it

@@ -8,6 +8,7 @@
 
 struct ihipStream_t {
     bool blocking, destroyed;
+    gpukernel::emulator::Position position;
 };
 
 struct ihipEvent_t {
@@ -15,6 +16,7 @@ struct ihipEvent_t {
     size_t serial;  // of the work that records it; 0 if never recorded
     double seconds;
     bool destroyed;
+    gpukernel::emulator::Position position;
 };
 
 namespace gpukernel::emulator {
@@ -26,6 +28,7 @@ struct Work {
     ihipStream_t* stream;
     size_t serial;
     Task* task;
+    Position position;
 };
 
 struct Allowance {
@@ -39,6 +42,8 @@ static List<ihipStream_t*> streams;
 static List<ihipEvent_t*> events;
 static List<Allowance> allowances;
 static size_t last_serial, running_tasks;
+
+static Position host_position, default_position, running_position;
 
 bool work_is_pending() { return pending.size || running_tasks; }
 
@@ -67,8 +72,47 @@ template <class Handle> static int destroy(List<Handle*>& handles, Handle* handl
     return SUCCESS;
 }
 
+// The order that CUDA promises, which the race detector holds work to, whatever order it runs in here.
+
+static Position& position_of(ihipStream_t* stream) {
+    if (!is_default(stream)) {
+        if (stream->blocking) stream->position.join(default_position);
+        return stream->position;
+    }
+    for (const ihipStream_t* other : streams)
+        if (other->blocking) default_position.join(other->position);
+    return default_position;
+}
+
+static const Position& advance(ihipStream_t* stream) {
+    Position& position = position_of(stream);
+    position.join(host_position);
+    position.serials[position.slot] = last_serial;
+    return position;
+}
+
+static void host_follows(const Position& position) {
+    host_position.join(position);
+    races::forget_finished_work();
+}
+
+void host_follows_all_streams() {
+    Position all;
+    for (size_t& serial : all.serials) serial = last_serial;
+    host_follows(all);
+}
+
+const Position& current_position() { return running_position; }
+
+bool may_be_overlapped(const Position& work) {
+    bool has_streams = false;
+    for (const ihipStream_t* stream : streams) has_streams |= !stream->destroyed;
+    return pending.size || (work.slot && running_tasks) || ((has_streams || work.slot) && !host_position.follows(work));
+}
+
 // After a failure nothing more runs until it has been reported.
-static void perform(Task* task) {
+static void perform(Task* task, const Position& position) {
+    running_position = position;
     ++running_tasks;
     if (fault.kind == Failure::none) task->run();
     --running_tasks;
@@ -80,7 +124,7 @@ static void drain(ihipStream_t* stream, size_t last) {
         const Work work = pending[index++];
         if (work.stream != stream) continue;
         pending.remove(index - 1);
-        perform(work.task);
+        perform(work.task, work.position);
         index = 0;
     }
     if (!work_is_pending()) unmap_released();
@@ -100,9 +144,9 @@ int enqueue(ihipStream_t* stream, Task* task) {
     ++last_serial;
     if (is_default(stream)) {
         drain_all(true);
-        perform(task);
+        perform(task, advance(stream));
     } else if (is_live(streams, stream)) {
-        pending.add({stream, last_serial, task});
+        pending.add({stream, last_serial, task, advance(stream)});
         if (pending.size > MAX_PENDING) drain(pending[0].stream, pending[0].serial);
     } else {
         delete task;
@@ -116,18 +160,21 @@ int synchronize(ihipStream_t* stream) {
     if (is_default(stream)) drain_all(true);
     else if (is_live(streams, stream)) drain(stream, EVERYTHING);
     else return INVALID_HANDLE;
+    host_follows(position_of(stream));
     return SUCCESS;
 }
 
 int synchronize_device() {
     Lock lock;
     drain_all(false);
+    host_follows_all_streams();
     return SUCCESS;
 }
 
 ihipStream_t* create_stream(bool blocking) {
     Lock lock;
-    streams.add(new ihipStream_t{blocking, false});
+    static unsigned created;
+    streams.add(new ihipStream_t{blocking, false, {int(1 + created++ % (Position::SLOTS - 1))}});
     return streams[streams.size - 1];
 }
 
@@ -145,6 +192,7 @@ int record_event(ihipEvent_t* event, ihipStream_t* stream) {
     if (!is_live(events, event)) return INVALID_HANDLE;
     event->stream = stream;
     event->serial = last_serial + 1;
+    if (is_default(stream) || is_live(streams, stream)) (event->position = position_of(stream)).join(host_position);
     return enqueue(stream, make_task([event] {
         timespec now;
         clock_gettime(CLOCK_MONOTONIC, &now);
@@ -155,6 +203,7 @@ int record_event(ihipEvent_t* event, ihipStream_t* stream) {
 int wait_event(ihipEvent_t* event, ihipStream_t* stream) {
     Lock lock;
     if (!is_live(events, event)) return INVALID_HANDLE;
+    if (is_default(stream) || is_live(streams, stream)) position_of(stream).join(event->position);
     return enqueue(stream, make_task([recorded = *event] { drain(recorded.stream, recorded.serial); }));
 }
 
@@ -162,6 +211,7 @@ int synchronize_event(ihipEvent_t* event) {
     Lock lock;
     if (!is_live(events, event)) return INVALID_HANDLE;
     drain(event->stream, event->serial);
+    host_follows(event->position);
     return SUCCESS;
 }
 

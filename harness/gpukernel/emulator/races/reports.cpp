@@ -1,0 +1,101 @@
+// Collects what was found, once for each pair of instructions, until Python takes it.
+#include "state.h"
+
+namespace gpukernel::emulator::races {
+
+// As in __init__.py.
+struct Side {
+    const char *kernel, *file;
+    unsigned line, op, scope, bytes, is_unit;
+    uint3 block, thread;
+};
+
+enum class Distance { warp, block, cluster, grid };
+
+struct Report {
+    Kind kind;
+    Distance distance;
+    unsigned is_shared, element_bytes;
+    const char* variable;  // or, if the watch was skipped, why
+    uintptr_t address;     // within the variable, if there is one
+    Side earlier, later;
+};
+
+struct Found {
+    Report report;
+    Stamp earlier, later;
+};
+
+constexpr size_t MAX_REPORTS = 256;
+static List<Found> found;  // in this launch
+static Table<bool> reported;
+static List<Report> reports;
+
+const char* interned(const char* text) {
+    static Table<const char*> texts;
+    uintptr_t hash = 0;
+    for (const char* at = text; *at; ++at) hash = (hash ^ *at) * 0x100000001b3;
+    const char*& known = texts[hash];
+    return known ? known : known = strdup(text);
+}
+
+static Side side_of(Stamp stamp, const Trace& trace) {
+    const Instruction& site = trace.instructions[stamp.site()];
+    const unsigned block = stamp.thread() >> trace.numbering.shift, rank = stamp.thread() - (block << trace.numbering.shift);
+    const dim3 sizes = trace.block;
+    return {trace.name, site.file, site.line, unsigned(site.op), unsigned(site.scope), site.bytes, rank >= trace.numbering.threads,
+            trace.blocks[block], {rank % sizes.x, rank / sizes.x % sizes.y, rank / sizes.x / sizes.y}};
+}
+
+static Distance distance_between(Stamp one, Stamp other) {
+    if (one.block() == other.block()) return (one.rank() ^ other.rank()) < state.lanes ? Distance::warp : Distance::block;
+    return one.block() / state.cluster_size == other.block() / state.cluster_size ? Distance::cluster : Distance::grid;
+}
+
+void report(Kind kind, Place place, Stamp earlier, Stamp later, const Trace* earlier_trace) {
+    bool& is_known = reported[(uintptr_t(kind) << 16 | earlier.site()) << 16 | later.site()];
+    if (is_known || !state.active) return;
+    is_known = true;
+    Report report{kind, distance_between(earlier, later), place.owner != nullptr, 0, nullptr, place.address,
+                  side_of(earlier, *earlier_trace), side_of(later, *state.trace)};
+    for (const Variable& variable : state.variables) {
+        if (variable.is_shared != report.is_shared || place.address - variable.start >= variable.bytes) continue;
+        report.variable = interned(variable.name);
+        report.element_bytes = variable.element_bytes;
+        report.address = place.address - variable.start;
+    }
+    found.add({report, earlier, later});
+}
+
+void skip(const char* reason, bool is_unsound) {
+    if (!state.active) return;
+    state.active = false;
+    if (is_unsound) found.size = 0;
+    found.add({{Kind::skipped, {}, 0, 0, reason, 0, {state.trace->name}, {state.trace->name}}});
+}
+
+// Some patterns look like races until the rest of the launch has been seen.
+static bool is_tolerated(const Found& each) {
+    if (each.report.kind == Kind::streams) return false;
+    const Instruction &one = instruction_of(each.earlier), &other = instruction_of(each.later);
+    if (each.report.kind == Kind::in_step) return one.polls || other.polls;
+    return (one.precedes_atomic && other.scope != Scope::none) || (other.precedes_atomic && one.scope != Scope::none);
+}
+
+void settle_reports() {
+    for (const Found& each : found)
+        if (!is_tolerated(each) && reports.size < MAX_REPORTS) reports.add(each.report);
+    found.size = 0;
+    reported.clear();
+}
+
+// They stay where they are until the next launch.
+EXPORT int gpukernel_take_races(const Report** first, size_t* count) {
+    Lock lock;
+    *first = reports.items;
+    *count = reports.size;
+    reports.size = 0;
+    return SUCCESS;
+}
+
+}  // namespace gpukernel::emulator::races
