@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from gpukernel.compiler.records import Binary, Toolchain
 from gpukernel.core.arch import Arch
-from gpukernel.core.errors import Unsupported
+from gpukernel.core.errors import LaunchError, Unsupported
 from gpukernel.device.backend import (
     Arguments,
     Backend,
@@ -25,21 +25,29 @@ from gpukernel.device.backend import (
 )
 from gpukernel.device.host_library import host_call, load_library
 from gpukernel.emulator import source
+from gpukernel.emulator.ptx import engine as ptx_engine
 from gpukernel.emulator.runtime import RUNTIME
 from gpukernel.emulator.source import engine
 
 _MAX_RANK = 5
+# As CUtensorMapDataType counts them.
+_TENSOR_MAP_TYPES = {
+    name: code
+    for code, name in enumerate(
+        ["uint8", "uint16", "uint32", "int32", "uint64", "int64", "fp16", "fp32", "fp64", "bf16"]
+    )
+}
 
 
 class _TensorMap(ctypes.Structure):
-    """As in twins.h."""
+    """As in twins.h and tensor_maps.cpp."""
 
     _fields_ = (
         ("address", ctypes.c_uint64),
         *((name, ctypes.c_uint32) for name in ("element_bytes", "rank", "swizzle")),
         ("box", ctypes.c_uint32 * _MAX_RANK),
         *((name, ctypes.c_uint64 * _MAX_RANK) for name in ("sizes", "strides")),
-        ("spare", ctypes.c_uint64),
+        *((name, ctypes.c_uint8) for name in ("data_type", "interleave", "fills_with_nan")),
     )
 
 
@@ -117,6 +125,13 @@ class CpuBackend:
         raise Unsupported("the emulator needs source, and cannot load code that was compiled for a GPU")
 
     def load_kernel(self, binary: Binary) -> LoadedKernel:
+        if binary.format == "ptx":
+            kernel = ptx_engine.decode(
+                binary.image, binary.symbol, f"<PTX of {binary.symbol}>", self.info.arch
+            )
+            if (sizes := tuple(each.size for each in binary.parameters)) != kernel.parameter_sizes:
+                raise LaunchError(f"{binary.symbol} takes {kernel.parameter_sizes} bytes, not {sizes}")
+            return LoadedKernel(kernel.launch, kernel.max_threads, kernel.static_shared)
         _ = engine.ENGINE.loaded
         start = engine.launcher(load_library(binary.image), binary.symbol)
         return LoadedKernel(start, self.info.arch.max_threads, 0)
@@ -136,7 +151,8 @@ class CpuBackend:
     def encode_tensor_map(self, layout: TensorLayout) -> bytes:
         ones, size = (1,) * (_MAX_RANK - len(layout.sizes)), layout.element.size
         axes = (*layout.box, *ones), (*layout.sizes, *ones), (size, *layout.strides)
-        return bytes(_TensorMap(layout.address, size, len(layout.sizes), layout.swizzle, *axes))
+        data_type = _TENSOR_MAP_TYPES.get(layout.element.name, _TENSOR_MAP_TYPES[f"uint{8 * size}"])
+        return bytes(_TensorMap(layout.address, size, len(layout.sizes), layout.swizzle, *axes, data_type))
 
     def synchronize(self, stream: int | None = None) -> None:
         __tracebackhide__ = True

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ctypes
 import functools
 import hashlib
+import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,13 @@ _OPTIONS = ("-std=gnu++17", "-O2", "-fvisibility=hidden", "-fcf-protection=none"
 _FAULTS: tuple[Any, ...] = (None, "address", "misaligned", "assert", "trap", "barrier", "other")
 _REFUSALS = (Unsupported, LaunchError, None, CompileError)
 _ACCESSES: tuple[Any, ...] = (None, "read", "write")
-_STATUSES = {1: "invalid argument", 2: "out of memory", 9: "invalid configuration", 400: "invalid handle"}
+_STATUSES = {
+    1: "invalid argument",
+    2: "out of memory",
+    9: "invalid configuration",
+    400: "invalid handle",
+    500: "the module has no such name",
+}
 
 
 class _Fault(ctypes.Structure):
@@ -48,15 +55,23 @@ class _Fault(ctypes.Structure):
 class Library:
     """The .cpp files of some folders. It exports `gpukernel_<name>`, whose parameters are words."""
 
-    def __init__(self, *folders: Path, flags: Sequence[str] = ()) -> None:
-        self._folders, self._flags = folders, flags
+    def __init__(self, *folders: Path, flags: Sequence[str] = (), needs: Library | None = None) -> None:
+        """`needs` has symbols that it uses, beside the runtime's."""
+        self._folders, self._flags, self._needs = folders, flags, needs
+        self._building: dict[int, Callable[[], bytes]] = {}  # by process, as a fork has no threads
         self._exports: dict[str, Any] = {}
+
+    def prepare(self) -> None:
+        """Start to build it, beside other work."""
+        if "loaded" not in vars(self) and os.getpid() not in self._building:
+            self._building[os.getpid()] = in_background(self._image)
 
     @functools.cached_property
     def loaded(self) -> ctypes.CDLL:
-        image = in_background(self._image)
+        self.prepare()
+        image = self._building.pop(os.getpid())
         if self is not RUNTIME:
-            _ = RUNTIME.loaded  # every engine needs its symbols
+            _ = (self._needs or RUNTIME).loaded
         with scratch_folder() as scratch:
             (scratch / "library.so").write_bytes(image())
             return ctypes.CDLL(str(scratch / "library.so"), ctypes.RTLD_GLOBAL)
@@ -83,7 +98,8 @@ class Library:
         return word.value
 
     def _image(self) -> bytes:
-        facts = (self._folders, self._flags, file_identity(host.program()), digest_of(_HERE.parent))
+        headers = [path.read_bytes() for path in sorted(_HERE.parent.rglob("*.h"))]
+        facts = (_OPTIONS, self._flags, file_identity(host.program()), digest_of(*self._folders), headers)
         cache, key = Cache(), hashlib.sha256(repr(facts).encode()).hexdigest()
         if not (binary := cache.get(key)):
             with cache.building(key):
