@@ -7,7 +7,7 @@ import importlib
 
 import pytest
 
-from gpukernel.core.gemm import Gemm
+from gpukernel.core.problem import Problem
 from pytest_gpukernel import _compat, options
 
 # Each is a plugin of its own. Of the wrappers marked `trylast`, a later part's is nearer to the test.
@@ -51,4 +51,4 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_make_parametrize_id(val: object) -> str | None:
-    return val.id if isinstance(val, Gemm) else None
+    return val.id if isinstance(val, Problem) else None

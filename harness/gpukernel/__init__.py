@@ -8,10 +8,12 @@ from gpukernel.core.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from gpukernel.check import check_gemm, check_kernel, gemm_cases
+    from gpukernel.contracts.attention import Attention, attention_cases, check_attention
     from gpukernel.device import Array, Device, Event, Function, Kernel, Stream, open_device
 
 __all__ = [
     "Array",
+    "Attention",
     "CompileError",
     "Device",
     "DeviceError",
@@ -23,7 +25,9 @@ __all__ = [
     "LaunchError",
     "Stream",
     "Unsupported",
+    "attention_cases",
     "cdiv",
+    "check_attention",
     "check_gemm",
     "check_kernel",
     "gemm_cases",
@@ -34,6 +38,7 @@ __getattr__ = lazy_attributes(
     __name__,
     {
         **dict.fromkeys(("check_gemm", "check_kernel", "gemm_cases"), "gpukernel.check"),
+        **dict.fromkeys(("Attention", "attention_cases", "check_attention"), "gpukernel.contracts.attention"),
         **dict.fromkeys(
             ("Array", "Device", "Event", "Function", "Kernel", "Stream", "open_device"), "gpukernel.device"
         ),
