@@ -116,6 +116,25 @@ class Array:
         """Set every element, and leave any padding alone."""
         transfers.fill(self, value)
 
+    # These few are what Triton asks of a tensor, for its kernels, descriptors and autotuner.
+
+    def data_ptr(self) -> int:
+        return self.ptr
+
+    def stride(self, axis: int | None = None) -> Any:
+        """In elements, as torch has it."""
+        steps = tuple(stride // self.element.size for stride in self.strides)
+        return steps if axis is None else steps[axis]
+
+    def zero_(self) -> None:
+        self.fill(0)
+
+    def clone(self) -> Array:
+        return self.device.array(self)
+
+    def copy_(self, source: object) -> None:
+        self.copy_from(source)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a device array cannot be read by NumPy without a copy")
