@@ -18,7 +18,7 @@ from gpukernel.core import journal
 if TYPE_CHECKING:
     from gpukernel.kpack import PackedKernelArchive
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSIONS = (1, 2)  # the second is for a host library with several entry points
 
 
 def offer(name: str, arch: str, binary: Binary) -> None:
@@ -37,7 +37,7 @@ def write_archive(path: Path, binaries: Iterable[tuple[str, str, bytes]]) -> int
             binary = replace(binary, reads=binary.reads._replace(files=tuple(own)))
             # The description holds the assembly, and the table of contents is not compressed.
             description = zlib.compress(json.dumps(encoding.describe(binary)).encode())
-            metadata = {"gpukernel_version": _FORMAT_VERSION, "description": description}
+            metadata = {"gpukernel_version": 2 if binary.suffix else 1, "description": description}
             writer.add(name, arch, binary.image, metadata, kind=binary.format)
     return len(distinct)
 
@@ -51,7 +51,7 @@ def find(path: Path, name: str, arch: str) -> Binary | None:
     if image is None:
         return None
     metadata = archive.toc[name][arch].get("metadata", {})
-    if (version := metadata.get("gpukernel_version")) != _FORMAT_VERSION:
+    if (version := metadata.get("gpukernel_version")) not in _FORMAT_VERSIONS:
         raise ValueError(f"{path} holds kernels in format {version}, which needs a newer pytest-gpukernel")
     return encoding.restore(json.loads(zlib.decompress(metadata["description"])), image)
 

@@ -15,11 +15,11 @@ from typing import Literal, cast
 
 from gpukernel.compiler import archive, flags, reads
 from gpukernel.compiler.cache import Cache
-from gpukernel.compiler.declarations import parameter_names
+from gpukernel.compiler.declarations import entry_points, parameter_names
 from gpukernel.compiler.diagnostics import crash
 from gpukernel.compiler.entry import entry_header
 from gpukernel.compiler.fingerprint import Fingerprint, fingerprint
-from gpukernel.compiler.records import Binary, Reads, Request, Toolchain, read_source
+from gpukernel.compiler.records import VOID, Binary, Reads, Request, Toolchain, read_source
 from gpukernel.core import journal, settings
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
@@ -47,7 +47,6 @@ def build(request: Request, arch: Arch, *, tools: Toolchain | None = None) -> Bi
         inputs = fingerprint(request)
         name = f"{request.name}@{inputs.entry[:32]}"
         if tools:
-            refuse_gpu_code(request.linked)
             binary, origin = _cached_or_compiled(request, inputs, arch, tools)
         else:
             binary, origin = _archived_or_built(request, inputs, arch, name)
@@ -84,50 +83,85 @@ def _archived_or_built(request: Request, inputs: Fingerprint, arch: Arch, name: 
         raise error.with_hint(f"It had to be compiled, as {path} has no {wanted}.") from None
 
 
-# Compilers are deterministic, so forty tests of one broken kernel need only one attempt.
-_refusals: dict[str, tuple[CompileError | Unsupported, Reads]] = {}
-
-
 def _cached_or_compiled(
     request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain
 ) -> tuple[Binary, Origin]:
+    """One compile serves every entry point that the source plainly defines."""
     # The paths count too: they end up in assert messages and in a library's search path.
     paths = request.path, request.include_dirs, request.flags, request.linked, inputs.folders
-    facts = inputs.entry, paths, arch, tools.identity(), entry_header()
-    cache, key = Cache(), hashlib.sha256(ascii(facts).encode()).hexdigest()
-    if key in _refusals and reads.unchanged(_refusals[key][1]):
-        raise copy.copy(_refusals[key][0])
+    facts = inputs.source, request.kind, paths, arch, tools.identity(), entry_header()
+    names = _entry_points(request.text, request.kind)
+    if len(names) > 1 and request.name in names:
+        together = replace(request, name=names[0], siblings=names[1:])
+        unit, origin = _fetched(together, inputs, arch, tools, facts)
+        found = dict([(names[0], unit), *unit.siblings]).get(request.name)
+        if unit.image and found and found.format == unit.format:
+            return replace(found, image=found.image or unit.image, siblings=(), reads=unit.reads), origin
+    return _fetched(request, inputs, arch, tools, facts)
+
+
+@functools.lru_cache(maxsize=16)
+def _entry_points(text: str, kind: str) -> tuple[str, ...]:
+    return tuple(entry_points(text, kernels=kind == "kernel"))
+
+
+# Compilers are deterministic, so forty tests of one broken kernel need only one attempt.
+_errors: dict[str, tuple[CompileError, Reads]] = {}
+
+
+def _fetched(
+    request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain, facts: object
+) -> tuple[Binary, Origin]:
+    cache, key = Cache(), hashlib.sha256(ascii((facts, request.names)).encode()).hexdigest()
+    if key in _errors and reads.unchanged(_errors[key][1]):
+        raise copy.copy(_errors[key][0])
+    origin: Origin = "cache"
     with cache.building(key):
-        if (binary := cache.get(key)) and reads.unchanged(binary.reads):
-            return binary, "cache"
-        with reads.reporting() as report:
-            result = _attempt(request, arch, tools)
-        named = (flags.SEARCH_FLAG.fullmatch(option) for option in request.options)
-        search = [*map(str, request.include_dirs), *(match[2] for match in named if match)]
-        watched, is_certain = reads.record(report, inputs, search)
-        is_certain &= fingerprint(request) == inputs  # or a header was saved meanwhile
-        if not isinstance(result, Binary):
-            if is_certain and (isinstance(result, Unsupported) or result.cause in ("source", "entry")):
-                _refusals[key] = copy.copy(result), watched
-            raise result
-        binary = replace(_with_names(result, request, inputs), reads=watched)
-        if is_certain:
-            cache.put(key, binary)
-    return binary, "compiler"
+        binary = cache.get(key)
+        if not (binary and reads.unchanged(binary.reads) and _skip_holds(binary, arch)):
+            with reads.reporting() as report:
+                result, origin = _attempt(request, inputs, arch, tools), "compiler"
+            named = (flags.SEARCH_FLAG.fullmatch(option) for option in request.options)
+            search = [*map(str, request.include_dirs), *(match[2] for match in named if match)]
+            watched, is_certain = reads.record(report, inputs, search)
+            is_certain &= fingerprint(request).source == inputs.source  # or a header was saved meanwhile
+            if isinstance(result, CompileError):
+                if is_certain and result.cause in ("source", "entry"):
+                    _errors[key] = copy.copy(result), watched
+                raise result
+            binary = replace(result, reads=watched)
+            if is_certain:
+                cache.put(key, binary)
+    if binary.format == "skip":
+        skip = Unsupported(binary.image.decode())
+        skip.diagnostic = binary.assembly or ""
+        raise skip
+    return binary, origin
 
 
-def _attempt(request: Request, arch: Arch, tools: Toolchain) -> Binary | CompileError | Unsupported:
+def _skip_holds(binary: Binary, arch: Arch) -> bool:
+    """The vendor's compiler had a say in a skip, if there was one."""
+    return binary.format != "skip" or binary.symbol == toolchain(arch.vendor).identity()
+
+
+def _attempt(request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain) -> Binary | CompileError:
     try:
-        return tools.compile_request(request, arch)
-    except (CompileError, Unsupported) as error:
-        return error
+        binary = tools.compile_request(request, arch)
+    except Unsupported as skip:
+        reason, judge = str(skip).encode(errors="replace"), toolchain(arch.vendor).identity()
+        return Binary("skip", reason, judge, (), VOID, assembly=skip.diagnostic)
+    except CompileError as error:
+        # An empty binary records that these entry points must be built one by one.
+        return Binary("host", b"", "", (), VOID) if request.siblings and error.cause == "entry" else error
     except OSError as error:  # from a scratch file
         return crash(request, "the compiler", str(error))
+    siblings = tuple((name, _with_names(each, name, request, inputs)) for name, each in binary.siblings)
+    return replace(_with_names(binary, request.name, request, inputs), siblings=siblings)
 
 
-def _with_names(binary: Binary, request: Request, inputs: Fingerprint) -> Binary:
+def _with_names(binary: Binary, entry: str, request: Request, inputs: Fingerprint) -> Binary:
     headers = (read_source(path) for path in inputs.headers if path.suffix not in (".so", ".a", ".o"))
     texts = itertools.chain((request.text, request.prelude), headers)
-    names = parameter_names(request.name, len(binary.parameters), texts)
+    names = parameter_names(entry, len(binary.parameters), texts)
     named = (replace(each, name=name) for each, name in zip(binary.parameters, names, strict=True))
     return replace(binary, parameters=tuple(named))

@@ -14,7 +14,7 @@ from gpukernel.compiler.records import Binary
 from gpukernel.core import files, settings
 
 _ABANDONED_SECONDS = 3600
-_HEADROOM = 2**24  # so that a full cache is not trimmed after every build
+_ROOM_AFTER_TRIM = 0.875  # of the limit, so that a full cache is not trimmed after every build
 
 
 class Cache:
@@ -76,8 +76,10 @@ class Cache:
     def _trim(self) -> int:
         """Returns the size that is left."""
         seen = kept = 0
-        room = self._limit - _HEADROOM if self._limit > 8 * _HEADROOM else self._limit
-        for path, status in sorted(self._entries(), key=lambda entry: -entry[1].st_mtime_ns):
+        entries = sorted(self._entries(), key=lambda entry: -entry[1].st_mtime_ns)
+        is_full = sum(status.st_size for _, status in entries) > self._limit
+        room = self._limit * (_ROOM_AFTER_TRIM if is_full else 1)
+        for path, status in entries:
             if path.name.startswith("."):  # another process's draft, or a killed one's
                 doomed = time.time() - status.st_mtime > _ABANDONED_SECONDS
             else:

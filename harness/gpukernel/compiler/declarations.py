@@ -1,8 +1,9 @@
-"""Names read from source text. They only make messages clearer: types come from the compiler."""
+"""Names read from source text. They are only hints: types come from the compiler."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
@@ -10,6 +11,45 @@ _ATTRIBUTE = re.compile(r"__(?:launch_bounds|cluster_dims|attribute|maxnreg)__\s
 # A type, then the name, then at most array bounds.
 _DECLARATOR = re.compile(r"[A-Za-z_][\w\s:<>,*&]*?[\s*&>]([A-Za-z_]\w*)\s*(?:\[[^\]]*\]\s*)*")
 _TYPE_WORDS = {"char", "const", "double", "float", "int", "long", "short", "__restrict", "__restrict__"}
+_DIRECTIVE = r"^[ \t]*#[ \t]*(\w*)(?:.*\\\n)*.*"
+_INCLUDE_GUARD = re.compile(r"\A\s*#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b")
+_SCOPE = re.compile(r"\s*(?:extern|namespace\s+([\w:]+))\s*")
+_FUNCTION_HEAD = re.compile(r"\s*([\w\s:<>,*&]*[\s*&])(\w+)\s*\([^{]*\)\s*")
+# Of a function that has no single address, that may not be in the binary, or that a macro may hide as either.
+_NOT_PLAIN = re.compile(
+    r"\b(template|inline|constexpr|auto|operator|struct|class|__(?!global__)\w+__|[A-Z_]{2,})\b"
+)
+
+
+def entry_points(text: str, *, kernels: bool) -> list[str]:
+    """The kernels, or else the host functions, that `text` plainly defines, whatever the macros are."""
+    bare, found, seen = _INCLUDE_GUARD.sub("", _bare(text)), [], Counter[str]()
+    scopes: list[str | None] = []  # a namespace's prefix, or None inside anything else
+    start = conditions = 0
+    pending: tuple[str, int] | None = None  # a static function, which counts if it launches a kernel
+    for match in re.finditer(rf"{_DIRECTIVE}|[;{{}}]|<<<", bare, re.MULTILINE):
+        head, start = bare[start : match.start()], match.end()
+        if match[1] is not None:
+            conditions = max(conditions + match[1].startswith("if") - (match[1] == "endif"), 0)
+        elif match[0] == "}":
+            del scopes[-1:]
+            pending = pending if pending and len(scopes) > pending[1] else None
+        elif match[0] == "<<<" and pending:
+            found.append(pending[0])
+        elif match[0] == "{":
+            scope, function = _SCOPE.fullmatch(head), None not in scopes and _FUNCTION_HEAD.fullmatch(head)
+            if function:
+                words, name = function[1].split(), "".join(filter(None, scopes)) + function[2]
+                seen[name] += 1
+                if (
+                    not conditions
+                    and ("__global__" in words) == kernels
+                    and not _NOT_PLAIN.search(function[1])
+                ):
+                    found += [] if "static" in words else [name]
+                    pending = (name, len(scopes)) if "static" in words and not kernels else None
+            scopes.append(scope and (f"{scope[1]}::" if scope[1] else ""))
+    return [name for name in dict.fromkeys(found) if seen[name] == 1 and name != "main"]
 
 
 def kernel_names(text: str) -> list[str]:

@@ -29,8 +29,10 @@ def compile_error(request: Request, compiler: str, log: str) -> CompileError:
     without_source = re.sub(r"(?m)^ .*", "", log)
     if not log.strip() or _DEATH.search(without_source):
         return crash(request, compiler, log)
-    text = f"{compiler} could not build {request.name} from {request.label}:\n{log.strip()}"
+    text = f"{compiler} could not build {request.subject}:\n{log.strip()}"
     error = CompileError(text, log=log, cause="missing" if _MISSING.search(without_source) else "source")
+    if request.siblings and ENTRY_LABEL in log:  # one of them may have been misread
+        error.cause = "entry"
     if not error.errors or not all(any(label in line for label in _OUR_FILES) for line in error.errors):
         return error
     known = ", ".join(kernel_names(request.text)) if request.kind == "kernel" else ""
@@ -43,7 +45,7 @@ def compile_error(request: Request, compiler: str, log: str) -> CompileError:
 def crash(request: Request, compiler: str, log: str) -> CompileError:
     """The error for a build that ended with no verdict on the source."""
     return CompileError(
-        f"{compiler} did not finish building {request.name} from {request.label}; "
+        f"{compiler} did not finish building {request.subject}; "
         f"check the free memory, the room in TMPDIR, and ulimit:\n{log.strip()}",
         log=log,
         cause="crash",

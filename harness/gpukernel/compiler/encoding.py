@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import struct
@@ -16,8 +17,12 @@ _HEADER = struct.Struct(f"<{len(_MAGIC)}s32sQ")  # then the description as JSON,
 
 def describe(binary: Binary) -> dict[str, Any]:
     """All of a binary but its image."""
-    description = asdict(replace(binary, reads=Reads())) | {"reads": binary.reads}  # asdict is slow on many
-    return {name: value for name, value in description.items() if name != "image"}
+    description = asdict(replace(binary, reads=Reads(), siblings=()))  # asdict is slow on many files
+    del description["image"]
+    siblings = [
+        (name, describe(each), base64.b64encode(each.image).decode()) for name, each in binary.siblings
+    ]
+    return description | {"reads": binary.reads, "siblings": siblings}
 
 
 def restore(description: dict[str, Any], image: bytes) -> Binary:
@@ -25,6 +30,10 @@ def restore(description: dict[str, Any], image: bytes) -> Binary:
     records: dict[str, Any] = {
         "parameters": tuple(Parameter(**each) for each in description["parameters"]),
         "reads": Reads(tuple(folders), tuple(map(Read._make, files))),
+        "siblings": tuple(
+            (name, restore(each, base64.b64decode(own)))
+            for name, each, own in description.get("siblings", ())
+        ),
         "result": Parameter(**description["result"]),
         "resources": description["resources"] and Resources(**description["resources"]),
     }

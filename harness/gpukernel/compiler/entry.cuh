@@ -24,6 +24,7 @@ struct GkParameter {
 template <int GkCount>
 struct GkSignature {
     char gk_marker[28];
+    int gk_index;  // among the entry points of one binary
     int gk_count;
     GkParameter gk_result_then_parameters[GkCount + 1];
 };
@@ -86,8 +87,8 @@ template <class GkResult, class... GkArgs>
 struct GkFunction {
     typedef GkSignature<sizeof...(GkArgs)> GkDescription;
 
-    static GK_ANYWHERE constexpr GkDescription gk_signature() {
-        return {"gpukernel entry signature 1", sizeof...(GkArgs),
+    static GK_ANYWHERE constexpr GkDescription gk_signature(int gk_index) {
+        return {"gpukernel entry signature 2", gk_index, sizeof...(GkArgs),
                 {gk_describe<typename GkPlain<GkResult>::gk_type>(),
                  gk_describe<typename GkPlain<GkArgs>::gk_type>()...}};
     }
@@ -112,19 +113,22 @@ struct GkFunction {
 #define GK_FUNCTION(...) decltype(gk_entry::gk_function(&__VA_ARGS__))
 #define GK_EXPORT __attribute__((visibility("default"), used))
 
-// For a kernel built for a GPU.
-#define GPUKERNEL_DEVICE_ENTRY(...)                                                                   \
-    typedef GK_FUNCTION(__VA_ARGS__) GkEntry;                                                         \
-    extern "C" { __device__ GkEntry::GkDescription gpukernel_signature = GkEntry::gk_signature(); }
+#define GK_SIGNATURE(gk_index) \
+    GkEntry##gk_index::GkDescription gpukernel_signature_##gk_index = GkEntry##gk_index::gk_signature(gk_index);
 
-// For whatever is called on the CPU: a host function, or a kernel under the emulator.
-#define GPUKERNEL_HOST_ENTRY(...)                                                                     \
-    typedef GK_FUNCTION(__VA_ARGS__) GkEntry;                                                         \
+// For a kernel built for a GPU.
+#define GPUKERNEL_DEVICE_ENTRY(gk_index, gk_suffix, ...)                                              \
+    typedef GK_FUNCTION(__VA_ARGS__) GkEntry##gk_index;                                               \
+    extern "C" { __device__ GK_SIGNATURE(gk_index) }
+
+// For whatever is called on the CPU: a host function, or a kernel under the source engine.
+#define GPUKERNEL_HOST_ENTRY(gk_index, gk_suffix, ...)                                                \
+    typedef GK_FUNCTION(__VA_ARGS__) GkEntry##gk_index;                                               \
     extern "C" {                                                                                      \
-    GK_EXPORT GkEntry::GkDescription gpukernel_signature = GkEntry::gk_signature();                   \
-    GK_EXPORT void* gpukernel_target = (void*)&__VA_ARGS__;                                           \
-    GK_EXPORT void gpukernel_call(void* gk_target, void** gk_args, void* gk_result) {                 \
-        GkEntry::gk_call(gk_target, gk_args, gk_result);                                              \
+    GK_EXPORT GK_SIGNATURE(gk_index)                                                                  \
+    GK_EXPORT void* gpukernel_target##gk_suffix = (void*)&__VA_ARGS__;                                \
+    GK_EXPORT void gpukernel_call##gk_suffix(void* gk_target, void** gk_args, void* gk_result) {      \
+        GkEntry##gk_index::gk_call(gk_target, gk_args, gk_result);                                    \
     }                                                                                                 \
     }
 

@@ -1,43 +1,66 @@
-"""Runs compilers as child processes, in scratch folders."""
+"""Runs compilers as child processes, which end with this one, or when their time is up."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import re
 import signal
 import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
+from typing import Any
 
 from gpukernel.compiler import reads
 from gpukernel.compiler.diagnostics import compile_error, crash
-from gpukernel.compiler.entry import define_lines
+from gpukernel.compiler.entry import define_lines, include_line, write_source
 from gpukernel.compiler.records import PathLike, Request
+from gpukernel.core import settings
+from gpukernel.core.errors import CompileError
+from gpukernel.core.processes import kill_group_on_hangup
 
 # Each run of g++ adds to one list, as a Makefile's rule, and each run of clang to the other, a file a line.
 _GCC_READS, _CLANG_READS = "gcc.reads", "clang.reads"
+_LONGEST_POLL = 2e6  # seconds
 
 
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A temporary folder, under a name that any compiler can take."""
-    with tempfile.TemporaryDirectory(prefix="gpukernel-") as folder:
-        yield plain_name(Path(folder).parent) / Path(folder).name
+class Program(subprocess.Popen[bytes]):
+    """A compiler and all that it starts, as a process group that the kernel kills if we die."""
+
+    def __init__(self, request: Request, name: str, command: Sequence[PathLike], **options: Any) -> None:
+        self.name, (hangup, lifeline) = name, os.pipe()
+        self._lifeline = os.fdopen(lifeline, "wb")
+        try:
+            super().__init__(command, start_new_session=True, pass_fds=[hangup], **options)
+            kill_group_on_hangup(hangup, self.pid)
+        except OSError as error:
+            self._lifeline.close()
+            raise crash(request, name, f"it could not be started: {error}") from None
+        finally:
+            os.close(hangup)
+
+    def end(self) -> None:
+        if self.returncode is None:
+            os.killpg(self.pid, signal.SIGKILL)
+        self._lifeline.close()
+        with contextlib.suppress(BrokenPipeError):
+            self.__exit__(None, None, None)
+
+    def crash(self, request: Request, log: str) -> CompileError:
+        how = signal.strsignal(-self.returncode) if self.returncode < 0 else f"status {self.returncode}"
+        return crash(request, self.name, f"{log}\n{self.name} crashed: {how}")
+
+    def timeout(self, request: Request) -> CompileError:
+        return CompileError(
+            f"{self.name} did not finish building {request.subject} in {time_limit():g} s; "
+            "--gpukernel-compile-timeout sets that limit",
+            cause="crash",
+        )
 
 
-def plain_name(folder: Path) -> Path:
-    """A name for `folder` with no space, comma, quote or other character that a shell or nvcc acts on."""
-    is_plain = re.fullmatch(r"[\w/.+-]+", str(folder), re.ASCII)
-    return folder if is_plain else _alias(folder, folder.stat().st_ino, os.getpid())
-
-
-@functools.cache
-def _alias(folder: Path, _inode: int, pid: int) -> Path:
-    return Path(f"/proc/{pid}/fd/{os.open(folder, os.O_RDONLY)}")
+def time_limit() -> float:
+    return min(settings.current().compile_timeout, _LONGEST_POLL)
 
 
 def clang_reporting(scratch: Path) -> list[str]:
@@ -52,16 +75,19 @@ def run_compiler(request: Request, compiler: str, command: Sequence[PathLike], s
     environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(scratch)}
     environment.pop("DEPENDENCIES_OUTPUT", None)  # it would win over the next, and omits -isystem's files
     environment["SUNPRO_DEPENDENCIES"] = str(scratch / _GCC_READS)
+    child = Program(request, compiler, command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, env=environment)
     try:
-        done = subprocess.run(command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, env=environment)
-    except OSError as error:
-        raise crash(request, compiler, f"it could not be started: {error}") from None
-    log = done.stdout.decode(errors="replace")
-    reads.note(path for path in _files_read(scratch, done.stdout) if not path.startswith(str(scratch)))
-    if done.returncode < 0:
-        raise crash(request, compiler, f"{log}\n{compiler} crashed: {signal.strsignal(-done.returncode)}")
-    if done.returncode:
-        raise compile_error(request, compiler, log)
+        printed, _ = child.communicate(timeout=time_limit())
+    except subprocess.TimeoutExpired:
+        raise child.timeout(request) from None
+    finally:
+        child.end()
+    log = printed.decode(errors="replace")
+    reads.note(path for path in _files_read(scratch, printed) if not path.startswith(str(scratch)))
+    if child.returncode < 0:
+        raise child.crash(request, log)
+    if child.returncode:
+        raise compile_error(request, compiler, re.sub(r"(?m)^/\S*(\.so[.\d]*|\.[ao])\n", "", log))  # --trace
     return log
 
 
@@ -89,17 +115,25 @@ def file_identity(path: PathLike) -> str:
     return f"{real}:{status.st_size}:{status.st_mtime_ns}"
 
 
-def link_inputs(request: Request, scratch: Path, *, linker_prefix: str = "-Wl,") -> list[str]:
-    """Compiler arguments for the further files of a host function. Sources see its macros and prelude."""
-    arguments = []
+def link_inputs(request: Request, scratch: Path) -> tuple[list[str], list[str]]:
+    """The further files of a host function, under names in `scratch`, and the options for shared libraries.
+
+    Sources see the function's macros and prelude.
+    """
+    files, options = [], []
     for index, path in enumerate(request.linked):
+        name = scratch / f"linked{index}{path.suffix if path.suffix in ('.a', '.o', '.c') else '.cu'}"
         if ".so" in path.suffixes:
-            arguments += [f"-L{path.parent}", f"-l:{path.name}", f"{linker_prefix}-rpath,{path.parent}"]
-        elif path.suffix in (".a", ".o", ".c"):
-            arguments.append(str(path))
+            options += [*search_at_run_time(path.parent), f"-l:{path.name}"]
+            continue
+        if name.suffix in (".a", ".o"):
+            name.symlink_to(path)
         else:
-            wrapper = scratch / f"linked{index}.cu"
-            text = f'{define_lines(request)}{request.prelude}\n#include "{path}"\n'
-            wrapper.write_text(text, encoding="utf-8")
-            arguments.append(str(wrapper))
-    return arguments
+            first = f"{define_lines(request)}{request.prelude}\n" if name.suffix == ".cu" else ""
+            write_source(name, first + include_line(path))
+        files.append(str(name))
+    return files, options
+
+
+def search_at_run_time(folder: Path) -> list[str]:
+    return [f"-L{folder}", "-Xlinker", "-rpath", "-Xlinker", str(folder)]  # -Wl would split at commas

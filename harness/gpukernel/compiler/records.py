@@ -37,6 +37,7 @@ class Request:
     flags: tuple[str, ...] = ()
     prelude: str = ""
     linked: tuple[Path, ...] = ()  # further sources, objects or libraries, for a host function
+    siblings: tuple[str, ...] = ()  # other entry points of the source, to be described by the same compile
 
     @classmethod
     def of(
@@ -75,6 +76,15 @@ class Request:
     def options(self) -> tuple[str, ...]:
         """The flags, each as one word in one spelling."""
         return tuple(canonical(self.flags))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.siblings
+
+    @property
+    def subject(self) -> str:
+        """What is being built, for messages."""
+        return self.label if self.siblings else f"{self.name} from {self.label}"
 
     @property
     def label(self) -> str:
@@ -126,13 +136,17 @@ class Binary:
     """Compiled code, and what a launch must know of it."""
 
     # "host" is a shared library for this CPU: a host function, or anything for the emulator.
-    format: Literal["cubin", "ptx", "hsaco", "host"]
+    # "skip" is only in the cache, and has the reason for an image.
+    format: Literal["cubin", "ptx", "hsaco", "host", "skip"]
     image: bytes
     symbol: str  # of a kernel, in the image
     parameters: tuple[Parameter, ...]
     result: Parameter
     resources: Resources | None = None  # only of a kernel for a real GPU
     assembly: str | None = None  # likewise
+    suffix: str = ""  # of `gpukernel_call` and `gpukernel_target` in a host library that has several
+    # By name. One with no image shares this one's.
+    siblings: tuple[tuple[str, Binary], ...] = ()
     reads: Reads = field(default=Reads(), compare=False, repr=False)
 
 

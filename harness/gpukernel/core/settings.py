@@ -112,6 +112,7 @@ class Settings:
     required = Option(switch, False, "fail where there is no GPU, or no test reached one")
     seed = Option(integer, None, "the seed of every check's inputs (default: a new one each run)", "N")
     timeout = Option(seconds, 300.0, "the longest that a test may run (default: 300; 0 is no limit)", "S")
+    compile_timeout = Option(seconds, 1800.0, "the longest that a compiler may run (default: 1800)", "S")
     chosen_cache_dir = Option(Path, None, "where compiled kernels are kept", "DIR", name="cache_dir")
     cache_mb = Option(integer, 2048, "the most that the cache may hold (default: 2048)", "MIB")
     compile_only = Option(switch, False, "build each test's kernels, and run none")

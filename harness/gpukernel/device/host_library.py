@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.programs import scratch_folder
 from gpukernel.compiler.records import Binary
+from gpukernel.compiler.scratch import scratch_folder
 from gpukernel.core.errors import CompileError, DeviceError
 from gpukernel.device.backend import Arguments, HostCall
 
 _libc = ctypes.CDLL(None)
-_first_of_family: dict[str, ctypes.CDLL] = {}
+_families: dict[str, dict[bytes, ctypes.CDLL]] = {}  # the libraries of each source, by image
 _HINTS = {
     "undefined symbol": "list every source, as in device.function([a, b], name), or add flags=['-lname']",
     "cannot open": "add that library's folder to LD_LIBRARY_PATH",
@@ -104,17 +105,19 @@ def host_call(
 
     `through` makes the call instead, given the trampoline and its three arguments.
 
-    Each entry is built into a library of its own. Where the first of the same source has the
+    A template's instance is built into a library of its own. Where the first of the same source has the
     function too, that copy is called, so that an `init` and a `run` see the same globals.
     """
-    own = load_library(binary.image)
-    home, target = _first_of_family.setdefault(family, own), ctypes.c_void_p.in_dll(own, "gpukernel_target")
+    libraries, key = _families.setdefault(family, {}), hashlib.sha256(binary.image).digest()
+    own = libraries[key] = libraries.get(key) or load_library(binary.image)
+    home = next(iter(libraries.values()))
+    target = ctypes.c_void_p.in_dll(own, f"gpukernel_target{binary.suffix}")
     symbol = _exported_name(target)
     if symbol and hasattr(home, symbol):
         target = ctypes.cast(home[symbol], ctypes.c_void_p)
     else:
         home = own
-    trampoline, last_error = own.gpukernel_call, home.gpukernel_last_error
+    trampoline, last_error = own[f"gpukernel_call{binary.suffix}"], home.gpukernel_last_error
     trampoline.argtypes, trampoline.restype = [ctypes.c_void_p] * 3, None
     last_error.restype = ctypes.c_char_p
     invoke = functools.partial(through, trampoline) if through else trampoline

@@ -99,7 +99,7 @@ def test_a_damaged_entry_is_rebuilt(source, origins, damage):
 def test_the_cap_drops_the_least_recently_used(source, origins):
     binary = built(source)
     size = Cache().size()
-    with settings.override(cache_bytes=3 * size):
+    with settings.override(cache_bytes=int(3.5 * size)):
         cache = Cache()
         for age, key in enumerate(["older", "old"]):
             cache.put(key, binary)

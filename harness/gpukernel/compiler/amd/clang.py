@@ -9,16 +9,17 @@ from pathlib import Path
 from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
 from gpukernel.compiler.amd.install import Clang
-from gpukernel.compiler.entry import read_signature, write_unit
-from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.entry import read_signature, with_siblings, write_unit
+from gpukernel.compiler.programs import link_inputs, run_compiler
 from gpukernel.compiler.records import Binary, Request
+from gpukernel.compiler.scratch import scratch_folder
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError
 
 _CODE_OBJECT_VERSION = "-mcode-object-version=5"  # our headers read its hidden arguments
 _DEVICE_ONLY = ("-x", "hip", "--cuda-device-only", "-nogpulib", "-nogpuinc", _CODE_OBJECT_VERSION)
 _LANGUAGE = ("-fdeclspec", "-mprintf-kind=buffered", "-D__HIP_PLATFORM_AMD__", "-Wno-undefined-internal")
-_NAME_FUNCTION = "void* gpukernel_function() { return (void*)&GK_ENTRY; }"
+_NAME_FUNCTION = "void* gpukernel_function_GK_INDEX() { return (void*)&GK_ENTRY; }"
 # What a missing standard header leads to.
 _UNDECLARED = re.compile(
     r"error: .*(undeclared|unknown type|no (member|template|type) named|no matching|reference to)"
@@ -37,11 +38,11 @@ def compile_device_side(clang: Clang, request: Request, arch: Arch) -> Binary:
     """Check a host function, and build the kernels that it launches. The result cannot be called."""
     with scratch_folder() as scratch:
         unit = write_unit(scratch / "unit.hip", request, _NAME_FUNCTION)
-        for other in link_inputs(request, scratch):
+        for other in link_inputs(request, scratch)[0]:
             if other.endswith(".cu"):
                 _compile(clang, request, arch, Path(other))
         image = _link(clang, request, arch, _compile(clang, request, arch, unit))
-    return Binary("hsaco", image, "", *read_signature(image))
+    return with_siblings(request, lambda index: Binary("hsaco", image, "", *read_signature(image, index)))
 
 
 def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:

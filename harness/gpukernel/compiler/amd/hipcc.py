@@ -7,10 +7,11 @@ from pathlib import Path
 
 from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
-from gpukernel.compiler.entry import read_signature, write_unit
+from gpukernel.compiler.entry import host_binary, write_unit
 from gpukernel.compiler.fingerprint import fingerprint
-from gpukernel.compiler.programs import link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.programs import link_inputs, run_compiler, search_at_run_time
 from gpukernel.compiler.records import Binary, Request
+from gpukernel.compiler.scratch import scratch_folder
 from gpukernel.core.arch import Arch
 
 # Including the header of one of these is taken as the wish to link it.
@@ -38,11 +39,14 @@ def compile_function(program: Path, request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
         unit = write_unit(scratch / "unit.hip", request, "GPUKERNEL_LAST_ERROR(hip)", on_host=True)
         library = scratch / "unit.so"
-        inputs = [str(unit), *link_inputs(request, scratch), f"-L{folder}", f"-Wl,-rpath,{folder}"]
-        command = [*_command(program, request, arch, scratch), *_SHARED_LIBRARY, *inputs, *libraries]
+        files, shared = link_inputs(request, scratch)
+        # hipcc puts `-x hip` before a source, and that holds for every file after it.
+        inputs = sorted([str(unit), *files], key=lambda name: name.endswith((".cu", ".hip")))
+        command = [*_command(program, request, arch, scratch), *_SHARED_LIBRARY, "-Wl,--start-group"]
+        command += [*inputs, "-Wl,--end-group", *shared, *search_at_run_time(folder), *libraries]
         run_compiler(request, "hipcc", [*command, "-o", library], scratch)
         image = library.read_bytes()
-    return Binary("host", image, "", *read_signature(image))
+    return host_binary(request, image)
 
 
 def _command(program: Path, request: Request, arch: Arch, scratch: Path) -> list[str]:

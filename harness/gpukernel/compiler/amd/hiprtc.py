@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
 from gpukernel.compiler.entry import write_unit
-from gpukernel.compiler.programs import run_compiler, scratch_folder
+from gpukernel.compiler.programs import run_compiler
 from gpukernel.compiler.records import Binary, Request
+from gpukernel.compiler.scratch import scratch_folder
 from gpukernel.core.arch import Arch
 
 _CHILD = Path(__file__).with_name("hiprtc_child.py")
 
 
 def compile_kernel(library: Path, request: Request, arch: Arch) -> Binary:
+    request = replace(request, siblings=())  # the child disassembles one kernel
     # The C library's headers clash with hiprtc's built-in one, so ours come first.
     # Packages of the runtime alone have no HIP headers; ours then supply bfloat16 and fp8.
     folders = (options.STANDARD_HEADERS, library.parents[1] / "include", headers.RUNTIME_HEADERS)

@@ -6,7 +6,7 @@ import re
 import struct
 from typing import Any
 
-from gpukernel.compiler.entry import not_a_kernel, read_signature
+from gpukernel.compiler.entry import not_a_kernel, read_signature, with_siblings
 from gpukernel.compiler.records import Binary, Request, Resources
 from gpukernel.core import elf
 
@@ -32,12 +32,16 @@ def kernel_metadata(image: bytes) -> dict[str, dict[str, Any]]:
 
 def binary_from_assembly(request: Request, image: bytes, assembly: str) -> Binary:
     """For a unit that ended in `NAME_KERNEL`."""
-    named = re.search(r"^gpukernel_kernel:\s+\.quad\s+([\w$.]+)", assembly, re.MULTILINE)
-    symbol = named[1] if named else ""
-    return kernel_binary(request, image, symbol, _code_of(symbol, assembly))
+    named = dict(re.findall(r"^gpukernel_kernel_(\d+):\s+\.quad\s+([\w$.]+)", assembly, re.MULTILINE))
+
+    def describe(index: int) -> Binary:
+        symbol = named.get(str(index), "")
+        return kernel_binary(request, image, symbol, _code_of(symbol, assembly), index)
+
+    return with_siblings(request, describe)
 
 
-def kernel_binary(request: Request, image: bytes, symbol: str, assembly: str) -> Binary:
+def kernel_binary(request: Request, image: bytes, symbol: str, assembly: str, index: int = 0) -> Binary:
     facts = kernel_metadata(image).get(symbol)
     if facts is None:
         raise not_a_kernel(request)
@@ -47,7 +51,7 @@ def kernel_binary(request: Request, image: bytes, symbol: str, assembly: str) ->
         shared_memory=facts[".group_segment_fixed_size"],
         stack=facts[".private_segment_fixed_size"],
     )
-    return Binary("hsaco", image, symbol, *read_signature(image), resources, assembly)
+    return Binary("hsaco", image, symbol, *read_signature(image, index), resources, assembly)
 
 
 def _code_of(symbol: str, assembly: str) -> str:

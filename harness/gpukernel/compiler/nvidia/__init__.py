@@ -13,20 +13,20 @@ from gpukernel.core.errors import CompileError
 
 
 def identity() -> str:
-    programs = [install.nvcc(), install.host_compiler(), *(f / "cuda_fp16.h" for f in _headers())]
-    found = [file_identity(path) for path in programs if path and path.exists()]
-    return repr((nvrtc.identity(), found, digest_of(Path(__file__).parent)))
+    programs = [file_identity(path) for path in (install.nvcc(), install.host_compiler()) if path]
+    return repr((nvrtc.identity(), programs, digest_of(Path(__file__).parent)))
 
 
 def compile_request(request: Request, arch: Arch) -> Binary:
     if request.kind == "function":
         return nvcc.compile_function(request, arch)
-    if not nvrtc.identity():
+    library = install.nvrtc()
+    if library is None:
         if not install.nvcc():
             raise CompileError(f"no NVIDIA compiler was found: {install.GET_NVRTC}", cause="missing")
         return nvcc.compile_kernel(request, arch)
     try:
-        return nvrtc.compile_kernel(request, arch)
+        return nvrtc.compile_kernel(library, request, arch)
     except CompileError as error:
         if error.cause == "crash":
             raise
@@ -40,13 +40,10 @@ def compile_request(request: Request, arch: Arch) -> Binary:
 
 
 def tools() -> list[Tool]:
-    path, headers = install.nvcc(), _headers()
+    path, library = install.nvcc(), install.nvrtc()
+    headers = [each for each in library.include_dirs if (each / "cuda_fp16.h").is_file()] if library else []
     return [
-        Tool("NVRTC", bool(nvrtc.identity()), nvrtc.version() if nvrtc.identity() else install.GET_NVRTC),
+        Tool("NVRTC", bool(library), ".".join(map(str, library.version)) if library else install.GET_NVRTC),
         Tool("CUDA headers", bool(headers), str(headers[0]) if headers else install.GET_NVRTC),
         Tool("nvcc", bool(path), f"{nvcc.version(path)} at {path}" if path else install.GET_NVCC),
     ]
-
-
-def _headers() -> list[Path]:
-    return install.include_dirs() if nvrtc.identity() else []

@@ -1,23 +1,64 @@
-"""Finds CUDA's compiler, headers and libraries, in a toolkit or in NVIDIA's wheels."""
+"""Finds CUDA's compilers, headers and libraries, in a toolkit or in NVIDIA's wheels, to suit the driver."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
+from typing import NamedTuple
+
+from gpukernel.compiler.programs import ask
 
 GET_NVRTC = "install pytest-gpukernel[cuda]"
 GET_NVCC = "install pytest-gpukernel[nvcc] and g++, or a CUDA toolkit (set CUDA_HOME)"
 _DEFAULT_TOOLKIT = Path("/usr/local/cuda")
+# The folders under nvidia/ that the wheels of each release fill.
+_WHEELS = {13: ("cu13",), 12: ("cuda_nvrtc", "cuda_runtime", "cuda_nvcc", "cuda_cccl", "cublas", "curand")}
+
+
+class Nvrtc(NamedTuple):
+    library: Path
+    version: tuple[int, ...]
+    include_dirs: tuple[Path, ...]
+
+
+@functools.cache
+def driver_release() -> int:
+    """The newest major release of CUDA whose code the driver runs. With no driver, any will do."""
+    version = ctypes.c_int()
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return max(_WHEELS)
+    return version.value // 1000 or max(_WHEELS)
+
+
+@functools.cache
+def nvrtc() -> Nvrtc | None:
+    """That of the newest wheels that suit the driver, else the one that cuda.pathfinder finds."""
+    wheels = [found for release in _WHEELS if (found := _nvrtc_of_wheels(release))]
+    suited = (each for each in wheels if each.version[0] <= driver_release())
+    return next(suited, None) or _installed_nvrtc() or next(iter(wheels), None)
 
 
 def nvcc() -> Path | None:
-    """The nvcc of $CUDA_HOME, else of the wheels (which match NVRTC), else of the system."""
-    programs = [root / "bin" / "nvcc" for root in (*_chosen_toolkits(), *_wheel_roots())]
+    """The nvcc of $CUDA_HOME, else of the wheels, else of the system; but first one that suits the driver."""
+    programs = [root / "bin" / "nvcc" for root in (*_chosen_toolkits(), *_wheel_roots(13))]
     programs += [Path(found) for found in [shutil.which("nvcc")] if found]
-    programs.append(_DEFAULT_TOOLKIT / "bin" / "nvcc")
-    return next((program for program in programs if os.access(program, os.X_OK)), None)
+    programs = [each for each in (*programs, _DEFAULT_TOOLKIT / "bin" / "nvcc") if os.access(each, os.X_OK)]
+    if driver_release() < max(_WHEELS):
+        programs.sort(key=lambda program: nvcc_version(program)[0] > driver_release())
+    return next(iter(programs), None)
+
+
+@functools.cache
+def nvcc_version(program: Path) -> tuple[int, int]:
+    match = re.search(r"release (\d+)\.(\d+)", ask(program, "--version"))
+    return (int(match[1]), int(match[2])) if match else (0, 0)
 
 
 def host_compiler() -> Path | None:
@@ -26,25 +67,42 @@ def host_compiler() -> Path | None:
     return Path(found) if found else None
 
 
-def include_dirs() -> list[Path]:
-    """Header folders for NVRTC, with whose bindings cuda.pathfinder comes."""
-    from cuda.pathfinder import find_nvidia_header_directory
-
-    found = map(find_nvidia_header_directory, ("cudart", "nvcc", "cccl"))
-    return [Path(folder) for folder in dict.fromkeys(found) if folder]
-
-
 def library_dirs() -> list[Path]:
     """Where the runtime and libraries such as cuBLAS may be, those of the nvcc in use first."""
     own = [Path(each).resolve().parents[1] for each in (nvcc(), shutil.which("nvcc")) if each]
-    roots = [*own[:1], *_wheel_roots(), *_chosen_toolkits(), *own, _DEFAULT_TOOLKIT]
+    wheels = _wheel_roots(min(driver_release(), max(_WHEELS)))
+    roots = [*own[:1], *wheels, *_chosen_toolkits(), *own, _DEFAULT_TOOLKIT]
     folders = (root / name for root in roots for name in ("lib64", "lib"))
     return list(dict.fromkeys(folder for folder in folders if any(folder.glob("libcu*"))))
+
+
+def _nvrtc_of_wheels(release: int) -> Nvrtc | None:
+    """Unlike cuda.pathfinder, this picks a release, and loads nothing: a cached kernel needs no compiler."""
+    roots = _wheel_roots(release)
+    for builtins in (path for root in roots for path in root.glob(f"lib/libnvrtc-builtins.so.{release}.*")):
+        folders = (root / name for root in roots for name in ("include", "include/cccl"))
+        version = release, int(builtins.suffix[1:])
+        return Nvrtc(builtins.with_name(f"libnvrtc.so.{release}"), version, (*filter(Path.is_dir, folders),))
+    return None
+
+
+def _installed_nvrtc() -> Nvrtc | None:
+    try:
+        from cuda.pathfinder import find_nvidia_header_directory, load_nvidia_dynamic_lib
+
+        library = Path(load_nvidia_dynamic_lib("nvrtc").abs_path).resolve()
+    except (ImportError, RuntimeError, OSError):
+        return None
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    ctypes.CDLL(str(library)).nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    folders = dict.fromkeys(map(find_nvidia_header_directory, ("cudart", "nvcc", "cccl")))
+    return Nvrtc(library, (major.value, minor.value), tuple(Path(each) for each in folders if each))
 
 
 def _chosen_toolkits() -> list[Path]:
     return [Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name)]
 
 
-def _wheel_roots() -> list[Path]:
-    return [root for entry in sys.path if (root := Path(entry, "nvidia", "cu13")).is_dir()]
+def _wheel_roots(release: int) -> list[Path]:
+    roots = (Path(entry, "nvidia", name) for entry in sys.path for name in _WHEELS.get(release, ()))
+    return [root.absolute() for root in roots if root.is_dir()]

@@ -1,16 +1,23 @@
-"""Compiles source that has host code or host headers, with nvcc."""
+"""Compiles source that has host code or host headers, with nvcc.
+
+nvcc runs its steps through a shell, and splits its own options at commas. So no path or macro of the user's
+is on its command line: they go to the host's compiler in response files.
+"""
 
 from __future__ import annotations
 
-import functools
+import os
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gpukernel.compiler.entry import not_a_kernel, read_signature, write_unit
+from gpukernel.compiler import flags
+from gpukernel.compiler.entry import host_binary, include_line, write_source, write_unit
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.nvidia import install, output
-from gpukernel.compiler.programs import ask, link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.programs import link_inputs, run_compiler, search_at_run_time
 from gpukernel.compiler.records import Binary, Request
+from gpukernel.compiler.scratch import plain_name, scratch_folder
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError
 
@@ -23,7 +30,8 @@ _LIBRARY_OF_HEADER = {
     "cusparse.h": "cusparse",
 }
 # Each library keeps its own symbols and statics, also beside an older build of the same source.
-_SHARED_LIBRARY = ("-shared", "-Xcompiler=-fPIC,-fno-gnu-unique", "-Xlinker=-Bsymbolic,--trace")
+FOR_A_LIBRARY = "-Xcompiler=-fPIC,-fno-gnu-unique"
+LAST_ERROR = "GPUKERNEL_LAST_ERROR(cuda)"
 
 
 def program() -> Path:
@@ -34,64 +42,87 @@ def program() -> Path:
     return path
 
 
-@functools.cache
 def version(path: Path) -> str:
-    match = re.search(r"release (\d+\.\d+)", ask(path, "--version"))
-    return match[1] if match else "unknown"
+    return ".".join(map(str, install.nvcc_version(path)))
 
 
 def compile_kernel(request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
         unit, cubin = write_unit(scratch / "unit.cu", request), scratch / "unit.cubin"
         options = ["-cubin", "-Xptxas=-v", "--keep", f"--keep-dir={scratch}", "-o", str(cubin), str(unit)]
-        log = run_compiler(request, "nvcc", [*_command(request, arch), *options], scratch)
+        log = run_compiler(request, "nvcc", [*command(request, arch, scratch), *options], scratch)
         ptx = next(scratch.glob("*.ptx")).read_text(errors="replace")
-        symbol = re.search(r"\bgpukernel_kernel = (?:generic\()?([\w$]+)", ptx)
-        if symbol is None or f".entry {symbol[1]}(" not in ptx:
-            raise not_a_kernel(request)
-        return output.kernel_binary(cubin.read_bytes(), ptx, symbol[1], log)
+        named = dict(re.findall(r"\bgpukernel_kernel_(\d+) = (?:generic\()?([\w$]+)", ptx))
+        symbols = [named.get(str(index), "") for index in range(len(request.names))]
+        return output.kernel_binary(request, cubin.read_bytes(), ptx, symbols, log)
 
 
 def compile_function(request: Request, arch: Arch) -> Binary:
     with scratch_folder() as scratch:
-        unit = write_unit(scratch / "unit.cu", request, "GPUKERNEL_LAST_ERROR(cuda)", on_host=True)
-        library = scratch / "unit.so"
-        optimise = [] if any(re.match(r"-O\d?$", flag) for flag in request.options) else ["-O2"]
-        inputs = [str(unit), *link_inputs(request, scratch, linker_prefix="-Xlinker=")]
-        options = [*_SHARED_LIBRARY, *optimise, "-o", str(library), *inputs, *_libraries(request)]
-        run_compiler(request, "nvcc", [*_command(request, arch), *options], scratch)
-        image = library.read_bytes()
-    return Binary("host", image, "", *read_signature(image))
+        unit, library = (
+            write_unit(scratch / "unit.cu", request, LAST_ERROR, on_host=True),
+            scratch / "unit.so",
+        )
+        inputs, shared = link_inputs(request, scratch)
+        # g++ gives the file's first word to the linker, and takes the rest as its own.
+        linking = _response_file(
+            scratch / "link", ["-Bsymbolic", "-Wl,--trace", *shared, *_libraries(request)]
+        )
+        options = ["-shared", FOR_A_LIBRARY, f"-Xlinker=@{linking}", *optimisation(request)]
+        options += [f"-L{plain_name(folder)}" for folder in install.library_dirs()]  # for nvlink
+        options += ["-o", str(library), str(unit), *inputs]
+        run_compiler(request, "nvcc", [*command(request, arch, scratch), *options], scratch)
+        return host_binary(request, library.read_bytes())
 
 
-def _command(request: Request, arch: Arch) -> list[str]:
-    target = output.target(request, arch)
+def optimisation(request: Request) -> list[str]:
+    return [] if any(re.fullmatch(r"-O\d", option) for option in request.options) else ["-O2"]
+
+
+def command(request: Request, arch: Arch, scratch: Path, *, with_ptx: bool = False) -> list[str]:
+    """nvcc and its options, but for those of linking."""
+    real = output.target(request, arch)
+    virtual = real.replace("sm", "compute")
+    own, hosts, first = [], [], []
+    for option in output.common_options(request):
+        if option.startswith("-include"):  # it must follow cuda_runtime.h, which only nvcc can arrange
+            name = Path(option.removeprefix("-include"))
+            first.append(include_line(name.absolute() if name.exists() else name))
+        elif flags.PREPROCESSOR_FLAG.fullmatch(option):
+            hosts.append(option)
+        elif option.startswith("-Xcompiler="):
+            hosts += option.partition("=")[2].split(",")
+        elif not flags.LINK_FLAG.fullmatch(option):
+            own.append(option)
     # Wheels keep headers such as cuBLAS's apart from a toolkit's nvcc.
-    headers = (folder.with_name("include") for folder in install.library_dirs())
+    hosts += [f"-idirafter{folder.with_name('include')}" for folder in install.library_dirs()]
+    path = program()
     return [
-        str(program()),
-        f"-gencode=arch={target.replace('sm', 'compute')},code={target}",
+        str(plain_name(path.parents[1]) / path.parent.name / path.name),
+        f"-gencode=arch={virtual},code={f'[{real},{virtual}]' if with_ptx else real}",
         "--expt-relaxed-constexpr",
         "--extended-lambda",
-        *(
-            word
-            for option in output.common_options(request)
-            if not re.match(r"-l(?!ineinfo)", option)
-            for word in re.split(r"(?<=^-isystem)|(?<=^-include)", option)
-        ),
-        *(f"-Xcompiler=-idirafter,{folder}" for folder in dict.fromkeys(headers)),
+        f"-Xcompiler=@{_response_file(scratch / 'options', hosts)}",
+        *(["-include", str(write_source(scratch / "gpukernel_first.h", "".join(first)))] if first else []),
+        *own,
     ]
 
 
-def _libraries(request: Request) -> list[str]:
+def _response_file(path: Path, words: Iterable[str]) -> Path:
+    path.write_bytes(b"\n".join(re.sub(rb"([\s'\"\\])", rb"\\\1", os.fsencode(word)) for word in words))
+    return path
+
+
+def _libraries(request: Request) -> Iterator[str]:
     """Link options that also work with wheels, which lack the unversioned names and the driver's stub."""
     folders = install.library_dirs()
-    asked = [flag[2:] for flag in request.options if re.match(r"-l(?!ineinfo)", flag)]
+    given = [option for option in flags.for_clang(request.options) if flags.LINK_FLAG.fullmatch(option)]
+    asked = [option[2:] for option in given if option.startswith("-l")]
     implied = [name for header, name in _LIBRARY_OF_HEADER.items() if header in fingerprint(request).outside]
-    options = [option for folder in folders for option in (f"-L{folder}", f"-Xlinker=-rpath,{folder}")]
+    yield from (option for option in given if not option.startswith("-l"))
+    yield from (option for folder in folders for option in search_at_run_time(folder))
     for name in dict.fromkeys(asked + implied):
         versions = [path for folder in folders for path in sorted(folder.glob(f"lib{name}.so*"))]
         # The driver is loaded by the time this runs, and the runtime is linked statically.
         if name not in ("cuda", "cudart") and (versions or name in asked):
-            options.append(f"-l:{versions[0].name}" if versions else f"-l{name}")
-    return options
+            yield f"-l:{versions[0].name}" if versions else f"-l{name}"

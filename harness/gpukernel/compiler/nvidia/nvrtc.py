@@ -1,76 +1,100 @@
-"""Compiles device code in this process, with NVRTC."""
+"""Compiles device code with NVRTC, in a child process that is kept for the next kernel."""
 
 from __future__ import annotations
 
-import functools
+import atexit
+import marshal
 import os
 import re
-from collections.abc import Callable
+import selectors
+import sys
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 from gpukernel.compiler import flags, reads
 from gpukernel.compiler.diagnostics import compile_error
-from gpukernel.compiler.entry import not_a_kernel, translation_unit
+from gpukernel.compiler.entry import translation_unit
 from gpukernel.compiler.nvidia import install, output
-from gpukernel.compiler.programs import file_identity
+from gpukernel.compiler.programs import Program, file_identity, time_limit
 from gpukernel.compiler.records import Binary, Request
 from gpukernel.core.arch import Arch
-from gpukernel.core.errors import CompileError
 
 # The few standard headers that kernels include out of habit; NVRTC has none.
 STAND_INS = Path(__file__).with_name("include")
+HOST_CODE = re.compile(
+    r"cannot open source file|host (function|variable)s? |execution space|namespace \"std\""
+)
 _FOR_THE_HOST = re.compile(
     r"-O\d?|-g|-(Xcompiler|ccbin|cudart|default-stream|Xfatbin|Xnvlink)=.*"
     r"|--?(expt-[\w-]+|extended-lambda|forward-unknown-[\w-]+|Wno-deprecated-gpu-targets)"
 )
-HOST_CODE = re.compile(
-    r"cannot open source file|host (function|variable)s? |execution space|namespace \"std\""
-)
+_CHILD = Path(__file__).with_name("nvrtc_child.py")
+_idle: dict[tuple[int, Path], list[Program]] = {}  # by process, as a fork must not share its parent's
 
 
-@functools.cache
 def identity() -> str:
     """Names the library in use; empty if there is none."""
-    try:
-        from cuda.pathfinder import load_nvidia_dynamic_lib
-
-        return f"{version()} {file_identity(load_nvidia_dynamic_lib('nvrtc').abs_path)}"
-    except (ImportError, RuntimeError, OSError):
-        return ""
+    found = install.nvrtc()
+    return file_identity(found.library) if found else ""
 
 
-def version() -> str:
-    _, major, minor = _api().nvrtcVersion()
-    return f"{major}.{minor}"
-
-
-def compile_kernel(request: Request, arch: Arch) -> Binary:
-    api = _api()
-    source = translation_unit(request, on_host=False).encode()
-    expression = f"&{request.name}".encode()
+def compile_kernel(found: install.Nvrtc, request: Request, arch: Arch) -> Binary:
     options = [
         f"--gpu-architecture={output.target(request, arch)}",
         "--ptxas-options=-v",
-        "--no-cache",  # NVRTC's own would start the driver, and a hit there has no assembler's report
+        # NVRTC's own cache would start the driver, and a hit there has no assembler's report.
+        *(["--no-cache"] if found.version >= (12, 9) else []),
         *filter(None, map(_respelled, output.common_options(request))),
-        *(f"-I{folder}" for folder in (*install.include_dirs(), STAND_INS)),
+        *(f"-I{folder}" for folder in (*found.include_dirs, STAND_INS)),
     ]
-    (program,) = _checked(api.nvrtcCreateProgram(source, b"gpukernel.cu", 0, [], []))
+    names = [f"&{name}".encode() for name in request.names]
+    job = bytes(Path.cwd()), translation_unit(request, on_host=False), names, [*map(os.fsencode, options)]
+    result = _run(found.library, request, job)
+    entered, log = [*map(os.fsdecode, result["entered"])], result["log"].decode(errors="replace")
+    is_whole = bool(entered) if result["status"] else "__nv_name_map" in entered  # which it includes last
+    reads.note(entered, is_whole=is_whole)
+    if result["status"]:
+        raise compile_error(request, "NVRTC", log)
+    symbols = [symbol.decode() for symbol in result["symbols"]]
+    return output.kernel_binary(
+        request, result["cubin"], result["ptx"].decode(errors="replace"), symbols, log
+    )
+
+
+def _run(library: Path, request: Request, job: tuple[Any, ...]) -> Any:
+    idle = _idle.setdefault((os.getpid(), library), [])
     try:
-        _checked(api.nvrtcAddNameExpression(program, expression))
-        status = _compile(program, options)
-        log = _text(_fetch(program, api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog))
-        if status:
-            raise compile_error(request, "NVRTC", log or status.name)
-        (symbol,) = _checked(api.nvrtcGetLoweredName(program, expression))
-        cubin = _fetch(program, api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN)
-        ptx = _text(_fetch(program, api.nvrtcGetPTXSize, api.nvrtcGetPTX))
-    finally:
-        _checked(api.nvrtcDestroyProgram(program))
-    if f".entry {symbol.decode()}(" not in ptx:
-        raise not_a_kernel(request)
-    return output.kernel_binary(cubin, ptx, symbol.decode(), log)
+        child = idle.pop()
+        if child.poll() is not None:
+            child.end()
+            raise IndexError
+    except IndexError:
+        command = [sys.executable, "-I", "-S", str(_CHILD), str(library)]
+        child = Program(request, "NVRTC", command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+    assert child.stdin and child.stdout
+    try:
+        child.stdin.write(marshal.dumps(job))
+        child.stdin.flush()
+        with selectors.PollSelector() as selector:
+            selector.register(child.stdout, selectors.EVENT_READ)
+            if not selector.select(time_limit()):
+                raise child.timeout(request)
+        result = marshal.load(child.stdout)
+    except BaseException as error:
+        child.end()
+        if isinstance(error, EOFError | BrokenPipeError):
+            raise child.crash(request, "") from None
+        raise
+    idle.append(child)
+    return result
+
+
+@atexit.register
+def _end_children() -> None:
+    for (pid, _), children in _idle.items():
+        for child in children if pid == os.getpid() else ():
+            child.end()
 
 
 def _respelled(option: str) -> str | None:
@@ -79,36 +103,3 @@ def _respelled(option: str) -> str | None:
     if option.startswith("-include"):
         return f"--pre-include={option.removeprefix('-include')}"
     return None if _FOR_THE_HOST.fullmatch(option) or flags.LINK_FLAG.fullmatch(option) else option
-
-
-def _compile(program: Any, options: list[str]) -> Any:
-    """NVRTC has no -M, but its front end, EDG's, can list each file that it enters."""
-    with os.fdopen(os.memfd_create("listing"), "rb") as listing:
-        encoded = [*map(os.fsencode, options), b"-Xcudafe=--list=/proc/self/fd/%d" % listing.fileno()]
-        (status,) = _api().nvrtcCompileProgram(program, len(encoded), encoded)
-        entered = [os.fsdecode(name) for name in re.findall(rb'(?m)^L \d+ "(.*)" 1$', listing.read())]
-    reads.note(entered, is_whole=bool(status) or "__nv_name_map" in entered)  # NVRTC includes that last
-    return status
-
-
-def _api() -> Any:
-    from cuda.bindings import nvrtc
-
-    return nvrtc
-
-
-def _checked(reply: tuple[Any, ...]) -> tuple[Any, ...]:
-    if reply[0]:
-        raise CompileError(f"NVRTC failed with {reply[0].name}")
-    return reply[1:]
-
-
-def _fetch(program: Any, get_size: Callable[..., Any], get: Callable[..., Any]) -> bytes:
-    (size,) = _checked(get_size(program))
-    content = bytearray(size)
-    _checked(get(program, content))
-    return bytes(content)
-
-
-def _text(content: bytes) -> str:
-    return content.rstrip(b"\0").decode(errors="replace")

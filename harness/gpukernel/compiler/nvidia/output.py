@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gpukernel.compiler.entry import read_signature
+from gpukernel.compiler.entry import not_a_kernel, read_signature, with_siblings
 from gpukernel.compiler.records import Binary, Request, Resources
 from gpukernel.core.arch import Arch
 
@@ -24,22 +24,31 @@ def target(request: Request, arch: Arch) -> str:
     return next((each for each in asked if each[:-1] == arch.name), arch.target)
 
 
-def kernel_binary(cubin: bytes, ptx: str, symbol: str, log: str) -> Binary:
-    """`log` is the assembler's verbose output."""
-    parameters, result = read_signature(cubin)
+def kernel_binary(request: Request, cubin: bytes, ptx: str, symbols: list[str], log: str) -> Binary:
+    """`symbols` are those of the request's names, and `log` is the assembler's verbose output."""
+    if any(f".entry {symbol}(" not in ptx for symbol in symbols):
+        raise not_a_kernel(request)
+
+    def describe(index: int) -> Binary:
+        symbol, signature = symbols[index], read_signature(cubin, index)
+        return Binary("cubin", cubin, symbol, *signature, _resources(symbol, log), _ptx_of(symbol, ptx))
+
+    return with_siblings(request, describe)
+
+
+def _resources(symbol: str, log: str) -> Resources:
     report = log.partition(f"Function properties for {symbol}\n")[2].partition("Compiling entry")[0]
 
     def figure(pattern: str) -> int:
         match = re.search(pattern, report)
         return int(match[1]) if match else 0
 
-    resources = Resources(
+    return Resources(
         registers=figure(r"Used (\d+) registers"),
         spills=figure(r"(\d+) bytes spill stores"),
         shared_memory=figure(r"(\d+) bytes smem"),
         stack=figure(r"(\d+) bytes stack frame"),
     )
-    return Binary("cubin", cubin, symbol, parameters, result, resources, _ptx_of(symbol, ptx))
 
 
 def _ptx_of(symbol: str, ptx: str) -> str:
@@ -49,7 +58,7 @@ def _ptx_of(symbol: str, ptx: str) -> str:
         kept.append(ptx[position : other.start()])
         position = _end_of_block(ptx, other.end())
     text = "".join(kept) + ptx[position:]
-    return re.sub(r"^.*\bgpukernel_(?:signature|kernel)\b.*\n", "", text, flags=re.MULTILINE)
+    return re.sub(r"^.*\bgpukernel_(?:signature|kernel)_\d+\b.*\n", "", text, flags=re.MULTILINE)
 
 
 def _end_of_block(ptx: str, start: int) -> int:

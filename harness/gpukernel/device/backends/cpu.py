@@ -133,7 +133,7 @@ class CpuBackend:
                 raise LaunchError(f"{binary.symbol} takes {kernel.parameter_sizes} bytes, not {sizes}")
             return LoadedKernel(kernel.launch, kernel.max_threads, kernel.static_shared)
         _ = engine.ENGINE.loaded
-        start = engine.launcher(load_library(binary.image), binary.symbol)
+        start = engine.launcher(load_library(binary.image), binary)
         return LoadedKernel(start, self.info.arch.max_threads, 0)
 
     def load_function(self, binary: Binary, family: str) -> HostCall:

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from gpukernel.compiler.cache import Cache
+from gpukernel.compiler.entry import include_line, write_source
 from gpukernel.compiler.headers import digest_of
-from gpukernel.compiler.programs import file_identity, run_compiler, scratch_folder
+from gpukernel.compiler.programs import file_identity, run_compiler
 from gpukernel.compiler.records import VOID, Binary, Request
+from gpukernel.compiler.scratch import scratch_folder
 from gpukernel.core.background import in_background
 from gpukernel.core.errors import (
     CompileError,
@@ -111,7 +113,7 @@ class Library:
         with scratch_folder() as scratch:
             unit, library = scratch / "unit.cpp", scratch / "unit.so"
             sources = (path for folder in self._folders for path in sorted(folder.glob("*.cpp")))
-            unit.write_text("".join(f'#include "{path}"\n' for path in sources))
+            write_source(unit, "".join(map(include_line, sources)))
             options = [*_OPTIONS, *host.LIBRARY, *self._flags, str(unit), "-ldl", "-pthread"]
             request = Request("function", "the emulator", "", self._folders[0])
             run_compiler(request, "g++", [host.program(), *options, "-o", library], scratch)

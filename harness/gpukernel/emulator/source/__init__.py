@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpukernel.compiler import headers
-from gpukernel.compiler.entry import read_signature, write_unit
-from gpukernel.compiler.programs import file_identity, link_inputs, run_compiler, scratch_folder
+from gpukernel.compiler.building import refuse_gpu_code
+from gpukernel.compiler.entry import host_binary, write_source, write_unit
+from gpukernel.compiler.programs import file_identity, link_inputs, run_compiler
 from gpukernel.compiler.records import Binary, Request, Tool
+from gpukernel.compiler.scratch import scratch_folder
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
 from gpukernel.core.files import write_atomically
@@ -40,13 +42,16 @@ def tools() -> list[Tool]:
 
 def compile_request(request: Request, arch: Arch) -> Binary:
     host.program()
+    refuse_gpu_code(request.linked)
     try:
         image = _library(request, arch)
     except CompileError as error:
         raise gaps.explain(error, request, arch, functools.partial(_library, request, arch)) from None
     if request.kind == "kernel" and (found := _INLINE_ASSEMBLY.search(image)):
-        raise Unsupported(found[0].decode(errors="replace"))
-    return Binary("host", image, request.name, *read_signature(image))
+        reason = found[0].decode(errors="replace")
+        # It may be a sibling's, so each is built alone.
+        raise CompileError(reason, cause="entry") if request.siblings else Unsupported(reason)
+    return host_binary(request, image)
 
 
 def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
@@ -56,20 +61,21 @@ def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
         for header in absent:
             write_atomically(scratch / "absent" / header, "", durable=False)
         inputs, has_volatile = [], False
-        for name in (str(unit), *link_inputs(request, scratch)):
+        files, shared = link_inputs(request, scratch)
+        for name in (str(unit), *files):
             if name.endswith(".cu"):
                 source, name = name, f"{name}.ii"
                 reading = [compiler, "-E", "-x", "c++", *host.preprocessor_options(request, arch)]
                 run_compiler(
                     request, "g++", [*reading, f"-idirafter{scratch}/absent", source, "-o", name], scratch
                 )
-                rewritten = rewrite(Path(name).read_text(encoding="utf-8", errors="replace"))
-                Path(name).write_text(rewritten.text, encoding="utf-8")
+                rewritten = rewrite(Path(name).read_text(encoding="utf-8", errors="surrogateescape"))
+                write_source(Path(name), rewritten.text)
                 has_volatile |= rewritten.has_volatile
             inputs.append(name)
         options = [host.dialect(request), "-O2", *host.LIBRARY, *host.SEMANTICS]
         options += host.STEP_AT_VOLATILES if has_volatile else ()
         options += _ONLY_THE_ENTRY if request.kind == "kernel" else ()
-        libraries = [*host.link_options(request), *host.SYSTEM_LIBRARIES]
+        libraries = [*shared, *host.link_options(request), *host.SYSTEM_LIBRARIES]
         run_compiler(request, "g++", [compiler, *options, *inputs, *libraries, "-o", library], scratch)
         return library.read_bytes()

@@ -45,7 +45,7 @@ def explain(
         else:
             if not lacking:
                 gap = Unsupported(
-                    f"{request.name} compiles for {arch}, but not for the emulator: {error.diagnostic}"
+                    f"{request.subject} compiles for {arch}, but not for the emulator: {error.diagnostic}"
                 )
                 gap.diagnostic = error.diagnostic
             return gap
@@ -68,9 +68,7 @@ def _other_error(
     if error.cause != "source":
         return error
     if mistake := _first_mistake(error, request):
-        return CompileError(
-            f"g++ could not build {request.name} from {request.label}:\n{mistake}", log=mistake
-        )
+        return CompileError(f"g++ could not build {request.subject}:\n{mistake}", log=mistake)
     return None
 
 

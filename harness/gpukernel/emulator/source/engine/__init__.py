@@ -7,12 +7,15 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
+from gpukernel.compiler.records import Binary
 from gpukernel.emulator.runtime import Library
 
 ENGINE = Library(Path(__file__).parent)
 
 
-def launcher(library: ctypes.CDLL, name: str) -> Callable[..., None]:
+def launcher(library: ctypes.CDLL, binary: Binary) -> Callable[..., None]:
     """It takes the sizes of grid, block and cluster, the shared memory, the stream and the arguments."""
-    module, kernel = (ctypes.c_void_p.in_dll(library, f"gpukernel_{each}") for each in ("module", "target"))
-    return functools.partial(ENGINE.call, "launch", module, name.encode(), library.gpukernel_call, kernel)
+    module = ctypes.c_void_p.in_dll(library, "gpukernel_module")
+    kernel = ctypes.c_void_p.in_dll(library, f"gpukernel_target{binary.suffix}")
+    call = library[f"gpukernel_call{binary.suffix}"]
+    return functools.partial(ENGINE.call, "launch", module, binary.symbol.encode(), call, kernel)
