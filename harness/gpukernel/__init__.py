@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from gpukernel.core.errors import CompileError, DeviceError, KernelCheckError, LaunchError, Unsupported
-from gpukernel.core.gemm import Gemm, cdiv
+from gpukernel.core.gemm import Gemm, GroupedGemm, cdiv
 from gpukernel.core.lazy import lazy_attributes
 
 if TYPE_CHECKING:
-    from gpukernel.check import check_gemm, check_kernel, gemm_cases
+    from gpukernel.check import check_gemm, check_kernel, gemm_cases, grouped_cases
     from gpukernel.contracts.attention import Attention, attention_cases, check_attention
     from gpukernel.device import Array, Device, Event, Function, Kernel, Stream, open_device
 
@@ -20,6 +20,7 @@ __all__ = [
     "Event",
     "Function",
     "Gemm",
+    "GroupedGemm",
     "Kernel",
     "KernelCheckError",
     "LaunchError",
@@ -31,13 +32,14 @@ __all__ = [
     "check_gemm",
     "check_kernel",
     "gemm_cases",
+    "grouped_cases",
     "open_device",
 ]
 
 __getattr__ = lazy_attributes(
     __name__,
     {
-        **dict.fromkeys(("check_gemm", "check_kernel", "gemm_cases"), "gpukernel.check"),
+        **dict.fromkeys(("check_gemm", "check_kernel", "gemm_cases", "grouped_cases"), "gpukernel.check"),
         **dict.fromkeys(("Attention", "attention_cases", "check_attention"), "gpukernel.contracts.attention"),
         **dict.fromkeys(
             ("Array", "Device", "Event", "Function", "Kernel", "Stream", "open_device"), "gpukernel.device"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gpukernel.core import dtypes
+from gpukernel.core.errors import Unsupported
 from gpukernel.core.gemm import SCALE_BLOCK, Gemm, cdiv
 from gpukernel.device import Array, Device
 
@@ -24,6 +25,8 @@ class Operands(NamedTuple):
 
 def check_operands(problem: Gemm, operands: Operands) -> None:
     """Raise a `ValueError` that names the first operand which is not what `problem` says."""
+    if problem.beyond_dense:
+        raise Unsupported(f"the bundled kernels are dense GEMMs, and take no {problem.beyond_dense[0]}")
     scaled = problem.scales is not None
     wanted = {"bias": problem.bias, "scale_a": scaled, "scale_b": scaled}
     for name, array in zip(operands._fields, operands, strict=True):

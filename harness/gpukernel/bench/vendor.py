@@ -76,6 +76,7 @@ class Cublas:
         scale_b: Array | None = None,
         workspace: object = None,
         stream: object = None,
+        **beyond_dense: Array,
     ) -> None:
         if problem.scales == "block" and not _packed(problem, scale_a, scale_b):
             raise ValueError("cuBLAS wants block scales in its own order: pass its .prepare as prepare=")
@@ -163,6 +164,8 @@ class Cublas:
 
 
 def _refuse_what_it_lacks(problem: Gemm) -> None:
+    if problem.beyond_dense:
+        raise Unsupported(f"it is called without {problem.beyond_dense[0]}")
     if not {problem.dtype, problem.out_dtype} <= api.DATA_TYPES.keys():
         raise Unsupported("it lacks that dtype")
     if problem.scales and (problem.batch > 1 or not dtypes.resolve(problem.dtype).is_float8):

@@ -114,6 +114,10 @@ class Contract(ABC, Generic[P]):
         """Why the values are wrong. This may run further trials, and replace the failure's picture."""
         return self.experiment(failure)[0] or Finding(failure.round.check)
 
+    def refine(self, failure: Failure, found: Finding) -> Finding:
+        """A last word on any failure, those of memory too."""
+        return found
+
     def advice(self, finding: Finding) -> Iterable[str]:
         """More lines for the message of any failure."""
         return ()

@@ -43,7 +43,7 @@ def check(
         journal.record(journal.Checking(contract.describe(problem)[0]))
         if (failure := first_failure(contract)) is None:
             return
-        found = _investigate(contract, failure)
+        found = contract.refine(failure, _investigate(contract, failure))
     raise _error(contract, failure, found) from failure.outcome.fault
 
 
@@ -108,9 +108,10 @@ def _error(contract: Contract[Any], failure: Failure, found: finding.Finding) ->
     session, problem, smallest, advice = contract.session, contract.problem, None, [*contract.advice(found)]
     is_steady = found is not finding.NOT_REPEATABLE and found.cause != finding.NOTHING_LAUNCHED.cause
     if problem._within and is_steady and not _closes_over(session, problem) and not session.device.lost:
-        neighbours = Neighbours(problem, functools.partial(_symptom_of, session), _symptom(failure))
+        neighbours = Neighbours(problem, functools.partial(symptom_of, session), _symptom(failure))
         if neighbours.apply:
-            advice += neighbours.advice()
+            hints = neighbours.advice()
+            advice += [] if found.is_complete else hints
             smallest = neighbours.smallest()
     skipped = tuple(name for name in CHECKS if name not in session.checks)
     options = [f"compute={session.compute!r}"] * bool(session.compute) + [f"skip={skipped!r}"] * bool(skipped)
@@ -139,7 +140,7 @@ def _symptom(failure: Failure) -> str:
     return f"{symptom} {failure.round.check if symptom == 'wrong' else ''}"
 
 
-def _symptom_of(session: Session, problem: Problem) -> str | None:
+def symptom_of(session: Session, problem: Problem) -> str | None:
     try:
         with contextlib.closing(contract_of(problem)(session, problem)) as contract:
             failure = first_failure(contract)

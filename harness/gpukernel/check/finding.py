@@ -18,6 +18,7 @@ class Finding(NamedTuple):
     cause: str | None = None  # in the same words for every case that has it
     detail: str = ""
     advice: str = ""
+    is_complete: bool = False  # then neighbouring problems add no advice
 
 
 NOT_REPEATABLE = Finding(
@@ -57,7 +58,10 @@ _HIDDEN_INPUTS: tuple[tuple[dict[str, Any], Finding], ...] = (
     (
         {"workspace": 0xFF},
         Finding(
-            "repeat", "the workspace is expected to be clean", "the result depends on what it held before"
+            "repeat",
+            "the workspace is expected to be clean",
+            "the result depends on what it held before",
+            "If every call also leaves it zeroed, declare that with zeroed_workspace=True.",
         ),
     ),
 )
@@ -97,6 +101,10 @@ def of_memory(outcome: Outcome) -> Finding | None:
     if stray := outcome.stray:
         detail = f"{stray.nbytes:,} bytes were changed, the first {stray.place}"
         return Finding("bounds", f"a write outside {stray.operand}", detail)
+    if outcome.left_dirty:
+        return Finding(
+            "repeat", "the workspace is not left zeroed", "the next call would start from what is left"
+        )
     if outcome.changed:
         return Finding("inputs", f"{outcome.changed} is overwritten", "an input differs after the call")
     return None

@@ -79,10 +79,12 @@ class Guarded:
         strides: Sequence[int] | None = None,
         misaligned: bool = False,
         margins: bool = False,
+        zeroed: int = 0,
     ) -> None:
         """`order` lists the axes from the outermost in memory. `leading` is the room for the innermost.
 
         `strides`, in bytes, give any other layout; only its two ends then have borders.
+        `zeroed` is how many of a workspace's first bytes start as zero, and must end so.
         """
         self.name, self.shape, self.element, self.role = name, tuple(shape), element, role
         axes = list(range(len(shape)) if order is None else order)
@@ -93,7 +95,7 @@ class Guarded:
         self.pitch = self.width if leading is None or not inner else leading * element.size
         if self.pitch == self.width:
             self.lines, self.width, self.pitch = 1, self.lines * self.width, self.lines * self.width
-        self.has_gaps = strides is not None
+        self.has_gaps, self.zeroed = strides is not None, zeroed
         if strides is not None:
             self._strides, self.lines = list(strides), 1
             self.width = self.pitch = Array(device, 0, shape, element, strides, owner=None).span
@@ -126,6 +128,13 @@ class Guarded:
         lines, count = (self.lines, self.width) if self.pitch > 2**16 + 2 * self.width else (1, self.extent)
         for line in range(lines if count else 0):
             self.memory.device.driver.fill(self.array.ptr + line * self.pitch, bytes([byte]), count, 0)
+        if self.zeroed:
+            self.memory.device.driver.fill(self.array.ptr, bytes(1), self.zeroed, 0)
+
+    @property
+    def kept(self) -> bytes:
+        """The region that a kernel must leave as it found it."""
+        return REGION.pack(self.array.ptr, 0, 0, 1, self.zeroed, self.zeroed) if self.zeroed else self.region
 
     @property
     def border(self) -> int:

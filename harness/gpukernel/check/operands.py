@@ -123,7 +123,7 @@ class Operands(dict[str, Guarded]):
                 place = operand.describe(operand.memory.ptr + watch.first_stray)
                 outcome.stray = Stray(operand.name, watch.strays, place)
             if watch.changed and not outcome.changed:
-                outcome.changed = operand.name
+                outcome.changed, outcome.left_dirty = operand.name, bool(operand.zeroed)
         return outcome
 
     def results(self, returned: object, problem: object) -> dict[str, Array]:
@@ -152,9 +152,13 @@ class Operands(dict[str, Guarded]):
 
     def _digest(self, operands: Sequence[Guarded], weight: int) -> None:
         for index, operand in enumerate(operands):
-            if operand.role == "in" and "inputs" in self.checks:
+            if (
+                "repeat" in self.checks
+                if operand.zeroed
+                else operand.role == "in" and "inputs" in self.checks
+            ):
                 words = operand.lines * operand.width // 32
-                self.tools.add(Step.DIGEST, words, weight, region=operand.region, out=self.tools.watch(index))
+                self.tools.add(Step.DIGEST, words, weight, region=operand.kept, out=self.tools.watch(index))
 
     def _delay(self, operands: Sequence[Guarded]) -> list[Array]:
         """Poison the operands, and have their contents come back late on the stream."""

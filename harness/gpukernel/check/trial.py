@@ -61,6 +61,7 @@ class Outcome:
     fault_place: str = ""
     stray: Stray | None = None
     changed: str | None = None  # an input
+    left_dirty: bool = False  # what changed is a zeroed workspace
     launched: bool = True
     picture: Picture | None = None  # if the host judged
 

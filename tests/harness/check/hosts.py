@@ -1,22 +1,64 @@
 """GEMMs in NumPy, as `run` functions. They share nothing with the checks' own reference."""
 
+import math
+
 import numpy as np
+
+ACTIVATIONS = {
+    None: lambda x: x,
+    "relu": lambda x: x * (x > 0),
+    "gelu": np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2, "d"),
+    "gelu_tanh": lambda x: x / 2 * (1 + np.tanh((2 / math.pi) ** 0.5 * (x + 0.044715 * x**3))),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+}
 
 
 def read(array):
     return array.numpy().astype(np.float64)
 
 
-def exact_result(p, a, b, c, bias=None, scale_a=None, scale_b=None, workspace=None, stream=None):
-    a, b = read(a), read(b)
-    if p.scales == "block":
-        a = a * read(scale_a).repeat(128, -1)[..., : p.k]
-        b = b * read(scale_b).repeat(128, -2).repeat(128, -1)[..., : p.k, : p.n]
-    elif p.scales:
-        a, b = a * read(scale_a)[..., :, None], b * read(scale_b)[..., None, :]
-    with np.errstate(invalid="ignore"):
-        result = p.alpha * (a @ b) if p.alpha else np.zeros(c.shape)
-        return result + (p.beta * read(c) if p.beta else 0) + (read(bias) if p.bias else 0)
+def dequantized(p, values, scale, zero, depth_axis):
+    """`depth_axis` is -1 for A, and -2 for B."""
+
+    def spread(array):
+        if not p.scale_depth:
+            return (
+                read(array)[..., None, None]
+                if p.scales == "tensor"
+                else np.expand_dims(read(array), depth_axis)
+            )
+        along = np.take(read(array), np.arange(p.k) // p.scale_depth, depth_axis)
+        return along.repeat(128, -1)[..., : p.n] if (p.scales, depth_axis) == ("block", -2) else along
+
+    result = (read(values) - (spread(zero) if zero else 0)) * (spread(scale) if scale else 1)
+    return result.reshape(values.shape)
+
+
+def exact_result(
+    p, a, b, c, bias=None, scale_a=None, scale_b=None, zero_a=None, zero_b=None, offsets=None, **_
+):
+    a, b, bias = (
+        dequantized(p, a, scale_a, zero_a, -1),
+        dequantized(p, b, scale_b, zero_b, -2),
+        read(bias) if bias else 0,
+    )
+    with np.errstate(all="ignore"):
+        if offsets:
+            product = np.concatenate(
+                [rows @ each for rows, each in zip(np.split(a, offsets.numpy()[:-1]), b, strict=True)]
+            )
+            bias = np.repeat(bias, p.rows, 0) if p.bias else 0
+        else:
+            product = a @ b
+        result = (
+            (p.alpha * product if p.alpha else np.zeros(product.shape))
+            + (p.beta * read(c) if p.beta else 0)
+            + bias
+        )
+        if not p.gated:
+            return ACTIVATIONS[p.activation](result)
+        gate, up = np.split(result, 2, -1) if p.gated == "halves" else (result[..., ::2], result[..., 1::2])
+        return ACTIVATIONS[p.activation](gate) * up
 
 
 def numpy_gemm(p, a, b, c, **extras):

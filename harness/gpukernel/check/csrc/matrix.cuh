@@ -58,7 +58,7 @@ __device__ inline Word encode(double value, const Format& format) {
   const unsigned sign = 1u << (8 * format.bytes - 1);
   if (value != value) return format.specials == FNUZ ? sign : sign - 1;
   const unsigned size = __float_as_uint(fabs(value) * power_of_two(format.bias - 127)) >> (23 - format.mantissa_bits);
-  return (size & (sign - 1)) | (value < 0 ? sign : 0);
+  return (size & (sign - 1)) | (__double_as_longlong(value) < 0 && (size || format.specials != FNUZ) ? sign : 0);
 }
 
 __device__ inline void store(char* to, double value, const Format& format) {

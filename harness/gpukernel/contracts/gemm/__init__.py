@@ -24,7 +24,8 @@ def check_gemm(
     """Raise a `KernelCheckError` unless `run(problem, a, b, c)` computes the problem's product.
 
     `run` is called several times, on different inputs. It writes `c`, or returns the result. It gets
-    `bias`, `scale_a`, `scale_b`, `workspace` and `stream` by keyword where the problem has them.
+    `bias`, `scale_a`, `scale_b`, `zero_a`, `zero_b`, `offsets`, `workspace` and `stream` by keyword where
+    the problem has them.
     `prepare(problem, **operands)` may first return replacements by name, such as packed weights.
 
     `compute` declares arithmetic weaker than the vendor's: `tf32`, `fp8-fast`, `fp16` or `bf16`.

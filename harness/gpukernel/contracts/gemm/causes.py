@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,12 +11,11 @@ import numpy as np
 from gpukernel.check.arithmetic import roundoff
 from gpukernel.check.finding import Finding
 from gpukernel.check.tools import Tally
-from gpukernel.contracts.gemm.cases import NO_FACTORS, NO_STRIDES
+from gpukernel.contracts.gemm import slips
 from gpukernel.contracts.gemm.evidence import Evidence, Numbers
 from gpukernel.core import dtypes
-from gpukernel.core.gemm import SCALE_BLOCK, Gemm
+from gpukernel.core.gemm import SCALE_BLOCK, Gemm, GroupedGemm
 
-Model = Callable[[Evidence], Numbers | None]
 ENOUGH_ELEMENTS = 24  # integers agree by chance about one time in three
 _MOST_TERMS = 2**22
 
@@ -32,8 +31,8 @@ def of_values(seen: Sequence[Evidence]) -> Finding | None:
     if sum(int(each.window.wrong.sum()) for each in seen) < ENOUGH_ELEMENTS:
         return None
     problem = seen[0].problem
-    models = (*_epilogues(problem), *_layouts(problem), *_scales(problem))
-    found = [finding for finding, model in models if all(_explains(model(each), each) for each in seen)]
+    models = slips.of(problem)
+    found = [finding for finding, model in models if all(_fits(model, each) for each in seen)]
     if by_depth := _depth(seen):
         found.append(by_depth)
     if not found:
@@ -61,7 +60,8 @@ def of_history(now: Evidence, before: Evidence) -> Finding | None:
 def of_place(problem: Gemm, tally: Tally, tile: Sequence[int] | None) -> Finding | None:
     """Whether all that is wrong lies in a last, partial tile, beside whole ones that are right."""
     top, _, left, _ = tally.box
-    for axis, (name, size, first) in enumerate((("M", problem.m, top), ("N", problem.n, left))):
+    sizes = (0 if isinstance(problem, GroupedGemm) else problem.m, 0 if problem.gated else problem.n)
+    for axis, (name, size, first) in enumerate(zip("MN", sizes, (top, left), strict=True)):
         for side in (tile[axis],) if tile else (256, 128, 64, 32, 16, 8):
             start = size - size % side
             others = problem.batch * (problem.n if name == "M" else problem.m)
@@ -104,119 +104,25 @@ def _is_rounded(seen: Evidence, sign: Callable[[Numbers], Numbers]) -> bool:
     return bool(np.all((shortfall >= -window.allowed) & (shortfall <= step + window.allowed)))
 
 
+def _fits(model: slips.Model, seen: Evidence) -> bool:
+    values = model(seen)
+    return any(_explains(each, seen) for each in (values if isinstance(values, list) else [values]))
+
+
 def _explains(values: Numbers | None, seen: Evidence, slack: float = 0.0) -> bool:
     if values is None:
         return False
     window = seen.window
-    margin = window.allowed + (roundoff(seen.problem.out_dtype) + slack) * np.abs(values)
+    margin = window.allowed + (
+        roundoff(seen.problem.out_dtype) * (2 if seen.problem.gated else 1) + slack
+    ) * np.abs(values)
     return bool(np.all((np.abs(values - window.got) <= margin)[window.wrong]))
-
-
-def _epilogues(p: Gemm) -> Iterator[tuple[Finding, Model]]:
-    def finding(cause: str, detail: str, advice: str = NO_FACTORS) -> Finding:
-        return Finding("values", cause, detail, advice)
-
-    if p.alpha != 1:
-        yield finding("alpha is ignored", "the result is right for alpha = 1"), lambda e: e.result(alpha=1)
-    if p.beta:
-        yield finding("beta is ignored", "the result is right for beta = 0"), lambda e: e.result(beta=0)
-    if p.beta not in (0, 1):
-        yield finding("beta is ignored", "the result is right for beta = 1"), lambda e: e.result(beta=1)
-    if p.alpha != 1 and p.beta:
-        both = finding("alpha and beta are ignored", "the result is A @ B")
-        yield both, lambda e: e.result(alpha=1, beta=0)
-        yield (
-            finding("alpha scales C too", "it is applied after beta * C is added", ""),
-            lambda e: e.result(beta=p.alpha * p.beta),
-        )
-    if p.alpha != p.beta:
-        swapped = finding("alpha and beta are swapped", "the result is beta * A @ B + alpha * C", "")
-        yield swapped, lambda e: e.result(alpha=p.beta, beta=p.alpha)
-    if not p.beta:
-        detail = "the product is added to what C held, though beta is 0"
-        yield Finding("unwritten", "C is expected to be zero", detail), lambda e: e.result(beta=1)
-    if p.dtype == "int8":
-        for name in "ab":
-            unsigned = finding(
-                "signed bytes are read as unsigned", f"negative values of {name.upper()} count 256 more", ""
-            )
-            yield unsigned, lambda e, name=name: e.result(e.product(**{name: getattr(e, name) % 256}))  # type: ignore[misc]
-    if p.bias:
-        yield finding("the bias is ignored", "the result is right without it", ""), lambda e: e.result(bias=0)
-
-
-def _layouts(p: Gemm) -> Iterator[tuple[Finding, Model]]:
-    def reading(name: str, *strides: int) -> Model:
-        def model(e: Evidence) -> Numbers | None:
-            part = e.misread(name, *strides)
-            return (
-                None
-                if part is None
-                else e.result(c=part)
-                if name == "c"
-                else e.result(e.product(**{name: part}))
-            )
-
-        return model
-
-    for name in "abc" if p.beta else "ab":
-        (rows, columns), by_rows, label = p.shape(name), p.order(name) == "r", name.upper()
-        leading, dense = p.leading(name), p.dense_leading(name)
-        if leading != dense:
-            ignored = Finding(
-                "values",
-                "a leading dimension is ignored",
-                f"{label} is read as if ld{name} were {dense}",
-                NO_STRIDES,
-            )
-            yield ignored, reading(name, *((dense, 1) if by_rows else (1, dense)))
-        if min(rows, columns) > 1:
-            order = "column" if by_rows else "row"
-            detail = f"{label} is read as {order}-major, but layout {p.layout!r} stores it the other way"
-            for other in {leading, rows if by_rows else columns}:
-                yield (
-                    Finding("values", "a transposed operand", detail),
-                    reading(name, *((1, other) if by_rows else (other, 1))),
-                )
-        if p.batch > 1:
-            first = Finding("values", "a batch stride is ignored", f"every product reads the first {label}")
-            yield first, reading(name, *((leading, 1) if by_rows else (1, leading)), 0)
-    if p.m == p.n > 1:
-        detail = "C is written transposed"
-        yield (
-            Finding("values", "a transposed operand", detail),
-            lambda e: e.result(e.product().T) if e.window.rows == e.window.columns else None,
-        )
-
-
-def _scales(p: Gemm) -> Iterator[tuple[Finding, Model]]:
-    if not p.scales:
-        return
-    models: dict[str, Callable[[Evidence], Numbers]] = {
-        "scale_a is ignored": lambda e: e.product(a=e.a / e.scale_a),
-        "scale_b is ignored": lambda e: e.product(b=e.b / e.scale_b),
-        "both are ignored": lambda e: e.a @ e.b,
-    }
-    if p.scales == "block":
-        models["scale_a's first block of K is used for all"] = lambda e: e.product(
-            a=e.a / e.scale_a * e.scale_a[:, :1]
-        )
-        models["scale_b's first block of K is used for all"] = lambda e: e.product(
-            b=e.b / e.scale_b * e.scale_b[:1]
-        )
-        models["scale_b's first block of N is used for all"] = lambda e: e.product(
-            b=e.b / e.scale_b * e.first_scale_b
-        )
-    for detail, product in models.items():
-        yield Finding("values", "scales are misapplied", detail), functools.partial(_result_of, product)
-
-
-def _result_of(product: Callable[[Evidence], Numbers], evidence: Evidence) -> Numbers:
-    return evidence.result(product(evidence))
 
 
 def _factor(seen: Sequence[Evidence]) -> Finding | None:
     """One factor on every product, wrong or not."""
+    if seen[0].problem.activation:
+        return None
     products = np.concatenate([(each.problem.alpha * each.product()).ravel() for each in seen])
     gotten = np.concatenate([(each.window.got - each.result(alpha=0)).ravel() for each in seen])
     usable = np.abs(products) > 0
@@ -229,7 +135,11 @@ def _factor(seen: Sequence[Evidence]) -> Finding | None:
         return None
     if not all(_explains(each.result(factor * each.product()), each, slack / abs(factor)) for each in seen):
         return None
-    if dtypes.resolve(seen[0].problem.dtype).is_float8 and round(factor, 2) in (4, 0.25):
+    if (
+        seen[0].problem.dtype.startswith(("fp8", "bf8"))
+        and seen[0].problem.scales != "mx"
+        and round(factor, 2) in (4, 0.25)
+    ):
         detail = f"every product is {factor:.2g} times its value, as when fn is read as fnuz or the reverse"
         return Finding("values", "the fp8 flavour is confused", detail)
     return Finding(
@@ -241,7 +151,10 @@ def _depth(seen: Sequence[Evidence]) -> Finding | None:
     """Which steps of K, if left out or added again, give exactly the error of every wrong element."""
     problem, terms, errors = seen[0].problem, [], []
     for each in seen:
-        rows, columns = np.nonzero(each.window.wrong)
+        # An activation passes large sums on as they are.
+        least = np.inf if problem.gated else 0 if problem.activation == "relu" else 8
+        is_bent = np.minimum(each.window.got, each.window.expected) <= least
+        rows, columns = np.nonzero(each.window.wrong & ~(is_bent & bool(problem.activation)))
         keep = np.random.default_rng(0).permutation(rows.size)[
             : max(8, _MOST_TERMS // len(seen) // max(problem.k, 1))
         ]
@@ -251,7 +164,9 @@ def _depth(seen: Sequence[Evidence]) -> Finding | None:
     products, error = np.concatenate(terms), np.concatenate(errors)
     if not problem.k or not problem.alpha or not np.isfinite(error).all() or not np.isfinite(products).all():
         return None
-    for weights in _candidate_weights(products, np.rint(error)):
+    tails = (-1.0 * (np.arange(problem.k) >= problem.k - problem.k % 2**power) for power in range(1, 9))
+    candidates = _candidate_weights(products, np.rint(error)) if error.size else ()
+    for weights in itertools.chain(candidates, tails if problem.activation else ()):
         steps = np.flatnonzero(weights)
         if steps.size and all(_explains(e.result(e.product(a=e.a * (1 + weights))), e) for e in seen):
             is_run = steps[-1] - steps[0] + 1 == steps.size
@@ -269,7 +184,7 @@ def _depth(seen: Sequence[Evidence]) -> Finding | None:
                     "a K range is missed",
                     f"the wrong elements lack exactly the products for {which}",
                 )
-            if problem.scales and steps[0] % SCALE_BLOCK == 0:
+            if problem.scales and steps[0] % (problem.scale_depth or SCALE_BLOCK) == 0:
                 return None  # a scale of 2 in place of 1 looks the same
             if weights.min() >= 0:
                 return Finding(

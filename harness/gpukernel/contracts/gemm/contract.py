@@ -2,63 +2,60 @@
 
 from __future__ import annotations
 
+import array
+import itertools
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from gpukernel.check.contract import Contract, Failure, Round
 from gpukernel.check.finding import Finding
 from gpukernel.check.guarded import Role, pool_of
 from gpukernel.check.message import Picture
-from gpukernel.check.tools import Step, Steps, packed_format, packed_matrix
+from gpukernel.check.tools import Step, Steps, packed_matrix
 from gpukernel.check.trial import Conditions, Outcome, hostile_conditions
-from gpukernel.contracts.gemm import recipes
+from gpukernel.contracts.gemm import extremes, formats, recipes
 from gpukernel.contracts.gemm.recipes import Recipe
-from gpukernel.core import dtypes
+from gpukernel.core import journal
 from gpukernel.core.errors import Unsupported
-from gpukernel.core.gemm import SCALE_BLOCK, Gemm, cdiv
+from gpukernel.core.gemm import ACTIVATIONS, GATINGS, SCALE_BLOCK, Gemm, GroupedGemm, cdiv
 from gpukernel.device import Array, Device
+from gpukernel.device.backend import Transfer
 
 PATTERNS, TABLE, FILL, COMPARE, DESCRIBE = (Step.FIRST_OF_CONTRACT + each for each in range(5))
 # These are as in inputs.cuh.
-_PROBLEM = struct.Struct("<8q2d40s40s9q4d3Q")
-_OPERANDS = ("a", "b", "c", "bias", "scale_a", "scale_b")
-_SCALES = (None, "tensor", "row", "block")
+_PROBLEM, _RECIPE = struct.Struct("<12q3d224s4Q"), struct.Struct("<16q4d")
+_OPERANDS = ("a", "b", "c", "bias", "scale_a", "scale_b", "", "", "zero_a", "zero_b", "offsets")
+_SCALES = {None: 0, "tensor": 1, "row": 2, "channel": 2, "block": 3, "group": 4, "mx": 4, "nvfp4": 4}
 _A_PATTERNS, _B_PATTERNS, _SCALE_PATTERNS = 61, 59, 3
 _TABLE_BYTES = 16 * _A_PATTERNS * _B_PATTERNS * _SCALE_PATTERNS
 
 
 class GemmContract(Contract[Gemm]):
     function, positional = "check_gemm", ("a", "b", "c")
-    steps = Steps(Path(__file__).with_name("csrc") / "gemm_steps.cu", _PROBLEM.size)
-    timing_recipe = Recipe(recipes.REAL, amplitude=127, addend_amplitude=3)
+    steps = Steps(Path(__file__).with_name("csrc") / "gemm_steps.cu", _PROBLEM.size + _RECIPE.size)
+    timing_recipe = Recipe(recipes.REAL, amplitudes=(127, 127), addend_amplitude=3)
     result: Array  # of the last trial
 
     def declare(self) -> None:
         p, self.tools = self.problem, self.operands.tools
         _require_room(self.device, p)
-        self.element, self.out = dtypes.resolve(p.dtype), dtypes.resolve(p.out_dtype)
-        for name in "abc":
+        self.element, self.out, self.layouts = p.element("a"), p.element("c"), formats.layouts(p)
+        for name, (shape, axes, element, order) in self.layouts.items():
             role: Role = "in" if name != "c" else "inout" if p.beta else "out"
-            layout = {"leading": p.leading(name), "misaligned": p.misaligned, "label": name.upper()}
-            self._add(
-                name,
-                p.shape(name),
-                self.element if role == "in" else self.out,
-                p.order(name),
-                role=role,
-                **layout,
+            stored = list(range(len(axes)))
+            if order == "c":
+                stored[-2:] = reversed(stored[-2:])
+            options = {"leading": p.leading(name), "misaligned": p.misaligned} if len(name) == 1 else {}
+            sizes = [shape["brc".index(axis)] for axis in axes]
+            self.operands.add(
+                name, sizes, element, role, name.upper() if options else name, order=stored, **options
             )
-        if p.bias:
-            self.operands.add("bias", (p.n,), self.out)
         if p.workspace:
-            self.operands.add("workspace", (p.workspace,), "uint8", "workspace")
-        self._add_scales()
+            self.operands.add("workspace", (p.workspace,), "uint8", "workspace", zeroed=p.zeroed_workspace)
         self.operands.stream = self.device.stream() if p.stream else None
-        self._patterns = min(_A_PATTERNS, p.batch * p.m), min(_B_PATTERNS, p.batch * p.n)
-        self._scratch = pool_of(self.device).take(_TABLE_BYTES + 8 * sum(self._patterns) * p.k)
+        self._lay_out_scratch()
 
     def close(self) -> None:
         super().close()
@@ -70,16 +67,28 @@ class GemmContract(Contract[Gemm]):
         first, second, third = hostile_conditions(checks, late=problem.stream)
         exact = recipes.exact(problem, compute)
         inexact = recipes.inexact(problem, compute) if "precision" in checks else []
-        plan = [(exact, first), (exact, second)] if "repeat" in checks else [(exact, first)]
+        plan = [(exact, first)]
+        if "repeat" in checks or problem.b_dtype:
+            plan.append((recipes.exact(problem, compute, every_weight=True), second))
         plan += [(recipe, third) for recipe in inexact or [exact] * ("bounds" in checks)]
         if problem.nonfinite and "int" not in problem.dtype + problem.out_dtype:
             plan.append((replace(exact, nonfinite=True), first))
+        if problem.extremes and compute == "fp16" and extremes.has_extreme_alpha(problem):
+            journal.record(
+                journal.Remark("with compute='fp16' alpha may be a half, so one beyond that was not tried")
+            )
+            return
+        if problem.extremes:
+            further = extremes.Extremes(problem, compute, self.device.arch).recipes()
+            plan += [(recipe, first) for recipe in further if recipe.check in checks]
+        is_curved = problem.gated or problem.activation not in (None, "relu")
         for index, (recipe, conditions) in enumerate(plan):
-            yield Round(recipe.seeded(self.session.seed_of(index)), conditions, recipe.check, recipe.is_exact)
+            seeded = recipe.seeded(self.session.seed_of(index))
+            yield Round(seeded, conditions, recipe.check, recipe.is_exact and not is_curved)
 
     def fill(self, recipe: Recipe, conditions: Conditions) -> None:
         tools = self.tools
-        tools.problem = self._in_force = self._packed(recipe)
+        tools.problem = self._in_force = self._packed + _RECIPE.pack(*recipe.fields(self.out))
         tools.add(PATTERNS, sum(self._patterns) * self.problem.k)
         tools.launch()
         tools.add(TABLE, self._patterns[0] * self._patterns[1] * 256)
@@ -111,54 +120,50 @@ class GemmContract(Contract[Gemm]):
 
         return Diagnosis(self, failure).finding()
 
+    def refine(self, failure: Failure, found: Finding) -> Finding:
+        from gpukernel.contracts.gemm.diagnosis import Diagnosis
+
+        return Diagnosis(self, failure).refined(found)
+
     def as_matrix(self, name: str) -> Array:
-        """An operand with all three axes. Scales per row are a column for A, and a row for B."""
-        array = self.operands[name].array
-        shape, strides = list(array.shape), list(array.strides)
-        if name.startswith("scale") and self.problem.scales == "row":
-            axis = len(shape) - (name == "scale_b")
-            shape.insert(axis, 1)
-            strides.insert(axis, 0)
-        missing = 3 - len(shape)
+        """An operand with all three axes."""
+        own, layout = self.operands[name].array, self.layouts[name]
+        strides = dict(zip(layout.axes, own.strides, strict=True))
         return Array(
-            self.device, array.ptr, [1] * missing + shape, array.element, [0] * missing + strides, owner=array
+            self.device,
+            own.ptr,
+            layout.shape,
+            own.element,
+            [strides.get(axis, 0) for axis in "brc"],
+            owner=own,
         )
 
-    def _packed(self, recipe: Recipe) -> bytes:
-        p, table = self.problem, self._scratch.ptr
+    def _lay_out_scratch(self) -> None:
+        """The table, A's and B's patterns, then a copy of the offsets that no kernel can spoil."""
+        p, matrices = self.problem, self.layouts["b"].shape[0]
+        ends = array.array("i", itertools.accumulate(p.rows) if isinstance(p, GroupedGemm) else ())
+        self._patterns = min(_A_PATTERNS, p.batch * p.m), min(_B_PATTERNS, matrices * p.n)
+        sizes = (_TABLE_BYTES, *(8 * count * p.k for count in self._patterns), 4 * len(ends))
+        self._scratch = pool_of(self.device).take(sum(sizes))
+        table, of_a, of_b, of_ends = itertools.accumulate(sizes[:-1], initial=self._scratch.ptr)
+        if ends:
+            self.device.driver.copy(Transfer("upload", of_ends, ends.buffer_info()[0], 4 * len(ends)), 0)
         scale_patterns = (
-            min(_SCALE_PATTERNS, p.batch + cdiv(p.n, SCALE_BLOCK) - 1) if p.scales == "block" else 1
+            min(_SCALE_PATTERNS, matrices + cdiv(p.n, SCALE_BLOCK) - 1) if p.scales == "block" else 1
         )
-        sizes = (p.m, p.n, p.k, *self._patterns, scale_patterns, p.bias, _SCALES.index(p.scales))
-        formats = packed_format(self.element), packed_format(self.out)
-        patterns = table + _TABLE_BYTES, table + _TABLE_BYTES + 8 * self._patterns[0] * p.k
-        return _PROBLEM.pack(*sizes, p.alpha, p.beta, *formats, *recipe.fields(self.out), *patterns, table)
-
-    def _add(
-        self, name: str, shape: tuple[int, ...], element: object, order: str = "r", **options: Any
-    ) -> None:
-        shape = (self.problem.batch, *shape) if self.problem.batch > 1 else shape
-        axes = list(range(len(shape)))
-        if order == "c":
-            axes[-2:] = reversed(axes[-2:])
-        self.operands.add(name, shape, element, order=axes, **options)
-
-    def _add_scales(self) -> None:
-        p, depth = self.problem, cdiv(self.problem.k, SCALE_BLOCK)
-        if p.scales == "tensor":
-            self.operands.add("scale_a", (1,), "fp32")
-            self.operands.add("scale_b", (1,), "fp32")
-        elif p.scales == "row":
-            self._add("scale_a", (p.m,), "fp32")
-            self._add("scale_b", (p.n,), "fp32")
-        elif p.scales == "block":
-            self._add("scale_a", (p.m, depth), "fp32", p.order("a"))
-            self._add("scale_b", (depth, cdiv(p.n, SCALE_BLOCK)), "fp32", p.order("b"))
+        self._packed = _PROBLEM.pack(
+            *(p.m, p.n, p.k, len(ends), *self._patterns, scale_patterns, p.bias),
+            *(_SCALES[p.scales], p.scale_depth or 0),
+            *((None, *ACTIVATIONS).index(p.activation), (None, *GATINGS).index(p.gated)),
+            *(p.alpha, p.beta, recipes.activation_slack(p), formats.packed_formats(p)),
+            *(of_a, of_b, table, of_ends),
+        )
 
 
 def _require_room(device: Device, problem: Gemm) -> None:
-    sizes = {name: dtypes.resolve(problem.out_dtype if name == "c" else problem.dtype).size for name in "abc"}
-    lines = {name: problem.batch * problem.shape(name)[problem.order(name) == "c"] for name in sizes}
+    layouts = formats.layouts(problem)
+    sizes = {name: layouts[name].element.size for name in "abc"}
+    lines = {name: layouts[name].shape[0] * problem.shape(name)[problem.order(name) == "c"] for name in sizes}
     reserved = problem.workspace + sum(
         lines[name] * problem.leading(name) * size for name, size in sizes.items()
     )

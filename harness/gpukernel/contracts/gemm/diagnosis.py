@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gpukernel.check.arithmetic import weaker_than
 from gpukernel.check.contract import Failure
-from gpukernel.check.engine import first_failure
+from gpukernel.check.engine import first_failure, symptom_of
 from gpukernel.check.finding import NOTHING_LAUNCHED, READS_OUTPUT, Finding
+from gpukernel.check.guarded import Guarded
 from gpukernel.contracts.gemm import causes, evidence, recipes
 from gpukernel.contracts.gemm.contract import GemmContract
+from gpukernel.contracts.gemm.extremes import RANGE
+from gpukernel.core.errors import DeviceFault
 
 _MOST_SAMPLES = 32  # runs on further inputs, where few elements are wrong
 _FEW_LINES = 32
@@ -25,9 +29,50 @@ class Diagnosis:
 
     def finding(self) -> Finding:
         with np.errstate(all="ignore"):
+            if self._recipe.aim:
+                return self._of_extremes(self._recipe.aim)
             return (self._of_values if self._recipe.check == "values" else self._of_precision)(
                 self._contract.window
             )
+
+    def refined(self, found: Finding) -> Finding:
+        """Whether a 32-bit offset overflows, in an operand that is large enough."""
+        operands, fault = self._contract.operands, self._failure.outcome.fault
+        large = [name for name in "abc" if operands[name].extent > 2**31]
+        if not large or found.check == "precision":
+            return found
+        spans = f"{large[0].upper()} spans {operands[large[0]].extent / 2**30:.0f} GiB"
+        if self._session.device.lost or not (
+            _wraps_into(fault, [operands[name] for name in large]) or self._passes_closer(large)
+        ):
+            return found._replace(advice=f"{spans}: look for a 32-bit offset that overflows.")
+        cause, advice = (
+            "a 32-bit offset overflows",
+            "Widen it before it is multiplied, or leave out huge=True.",
+        )
+        if fault:
+            return found._replace(
+                detail=f"{cause}, as {spans}; {found.detail}", advice=advice, is_complete=True
+            )
+        return Finding(
+            found.check, cause, f"{spans}, and it is right with shorter rows", advice, is_complete=True
+        )
+
+    def _passes_closer(self, names: list[str]) -> bool:
+        """With the same sizes, and rows that are still padded and aligned as they were."""
+        p = self._problem
+        spare = {name: p.leading(name) - p.dense_leading(name) for name in names}
+        closer: dict[str, Any] = {
+            f"ld{name}": p.dense_leading(name) + 256 + spare[name] % 256 for name in names
+        }
+        return min(spare.values()) > 512 and not symptom_of(self._session, replace(p, **closer))
+
+    def _of_extremes(self, aim: Finding) -> Finding:
+        control, conditions = self._recipe.control, self._failure.round.conditions
+        assert control is not None
+        if any(self._contract.trial(control.seeded(seed), conditions).symptom for seed in range(8)):
+            return self._gross("it is also wrong on some ordinary integers")
+        return aim
 
     def _of_values(self, first_window: evidence.Window) -> Finding:
         recipe, conditions, outcome = self._recipe, self._failure.round.conditions, self._failure.outcome
@@ -84,6 +129,9 @@ class Diagnosis:
             self._samples() if few else [evidence.gather(contract, recipe, window)]
         ):
             return found
+        # Only real numbers bring every value of an 8-bit weight, and scales that are no powers of two.
+        if self._problem.beyond_dense and (found := causes.of_values(self._samples())):
+            return self._gross(found.detail)._replace(cause=found.cause)
         enough = failure = None
         for compute in weaker_than(session.compute, contract.element):
             if not (failure := self._failure_as(compute)):
@@ -98,7 +146,7 @@ class Diagnosis:
             if window.wrong.sum() < 8:  # then those trials may have passed by chance
                 return Finding("precision", advice=advice)
             detail = "it is right on inputs near 1: look at zeros and subnormals, and for too small a range"
-            return Finding("precision", "very small or large inputs are mishandled", detail, advice)
+            return Finding("precision", RANGE, detail, advice)
         if enough:
             return Finding(
                 "precision", "weaker arithmetic", f"it passes as {enough}, but not as declared", advice
@@ -123,3 +171,13 @@ class Diagnosis:
 
     def _allowed(self, found: Finding) -> Finding:
         return found if found.check in self._session.checks else found._replace(check="values")
+
+
+def _wraps_into(fault: DeviceFault | None, operands: list[Guarded]) -> bool:
+    """Whether the address is far outside, and 2^32 bytes or elements short of one inside."""
+    address = (fault and fault.address) or 0
+    return any(
+        each.distance(address) > 2**30 and not each.distance(address + 2**32 * size)
+        for each in operands
+        for size in (1, each.element.size)
+    )

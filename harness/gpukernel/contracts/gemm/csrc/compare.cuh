@@ -8,17 +8,42 @@ struct Expectation {
   double value, allowed;
 };
 
-__device__ inline Expectation expect(const Problem& p, Index batch, Index i, Index j) {
-  const unsigned row = batch * p.m + i, column = batch * p.n + j;
-  const double* entry = p.entry(p.scales == BLOCK ? p.scale_pattern(batch, j / SCALE_BLOCK) : 0, row % A_PATTERNS, column % B_PATTERNS);
-  double factor = p.alpha * p.sign(SIGN_A, row) * p.sign(SIGN_B, column);
-  if (p.scales == TENSOR || p.scales == ROW) factor *= p.scale(SCALE_A, row) * p.scale(SCALE_B, column);
+// Column `j` of the product of A's `row` and B's `matrix`, with beta and the bias.
+__device__ inline Expectation linear_part(const Problem& p, unsigned row, Index matrix, Index j) {
+  const unsigned column = p.column(matrix, j);
+  const double* entry = p.entry(p.scales == BLOCK ? p.scale_pattern(matrix, j / SCALE_BLOCK) : 0, row % A_PATTERNS, column % B_PATTERNS);
+  double factor = p.alpha * p.sign(A, row) * p.sign(B, column);
+  if (p.scales == TENSOR) factor *= p.scale(A, 0) * p.scale(B, p.groups ? matrix : 0);
+  if (p.scales == LINE) factor *= p.scale(A, row) * p.scale(B, column);
   // As in BLAS, a factor of zero means that its operand is not read.
-  const double product = factor == 0 ? 0 : factor * entry[0], kept = p.beta == 0 ? 0 : p.beta * p.first_c(row, j), bias = p.bias(j);
+  const double product = factor == 0 ? 0 : factor * entry[0], kept = p.beta == 0 ? 0 : p.beta * p.first_c(row, j), bias = p.bias(matrix, j);
   const Recipe& r = p.recipe;
   if (r.per_norm == 0) return {product + kept + bias, 0};
   const double norm = sqrt((factor == 0 ? 0 : factor * factor * entry[1]) + kept * kept + bias * bias);
   return {product + kept + bias, r.per_norm * norm + r.per_sum * fabs(product) + r.per_term * (2 * fabs(product) + fabs(kept) + fabs(bias))};
+}
+
+// No activation has a slope above 1.13. `slack` is for approximations of tanh, erf and exp.
+__device__ inline Expectation activated(Activation activation, double slack, Expectation sum) {
+  const double x = sum.value;
+  if (activation == RELU) return {x > 0 ? x : 0, x + sum.allowed > 0 ? sum.allowed : 0};
+  const float near = x > 80 ? 80 : x < -80 ? -80 : x;
+  const float exponent = activation == SILU ? near : 1.5957691216f * (near + 0.044715f * near * near * near);
+  const double share = activation == GELU ? 0.5f + 0.5f * erff(0.70710678119f * near) : 1 / (1 + expf(-exponent));
+  return {x * share, 1.13 * sum.allowed + slack * fabs(x)};
+}
+
+__device__ inline Expectation expect(const Problem& p, Index batch, Index i, Index j) {
+  const unsigned row = batch * p.m + i;
+  const Index matrix = p.groups ? p.group_of(i) : batch;
+  const Expectation sum = linear_part(p, row, matrix, p.gating == INTERLEAVED ? 2 * j : j);
+  if (p.activation == IDENTITY) return sum;
+  const Expectation gate = activated(p.activation, p.activation_slack, sum);
+  if (p.gating == UNGATED) return gate;
+  const Expectation up = linear_part(p, row, matrix, p.gating == INTERLEAVED ? 2 * j + 1 : j + p.n / 2);
+  // The gate may be rounded to the output's type before it multiplies.
+  const double off = gate.allowed + (fabs(gate.value) + power_of_two(1 - p.out.bias)) * power_of_two(-1 - p.out.mantissa_bits);
+  return {gate.value * up.value, off * (fabs(up.value) + up.allowed) + fabs(gate.value) * up.allowed};
 }
 
 // Rounding keeps order, so a result that was within the allowance lies between the rounded ends of it.
@@ -41,7 +66,7 @@ __device__ inline void compare(const Problem& p, const Matrix& c, Word poison, T
     const Expectation expected = expect(p, b, i, j);
     if (is_right(got, expected, p.out)) return;
 
-    const Word row = b * p.m + i, index = row * p.n + j, rows = c.batch * p.m;
+    const Word row = b * p.m + i, index = row * c.columns + j, rows = c.batch * p.m;
     const double error = fabs(got - expected.value) / (expected.allowed > 0 ? expected.allowed : 1);
     const Word rank = Word(__float_as_uint(got != got ? infinite() : error) >> 11) << INDEX_BITS | ~index << (64 - INDEX_BITS) >> (64 - INDEX_BITS);
     const Word corners[4] = {~Word(i), Word(i), ~Word(j), Word(j)};
@@ -51,7 +76,7 @@ __device__ inline void compare(const Problem& p, const Matrix& c, Word poison, T
     unchanged += poison ? bits == poison : got == p.first_c(row, j);
     not_finite += !(fabs(got) < infinite());
     signature += mixed(mixed(index) + (got != got ? 0 : __float_as_uint(got + 0.0) + 1));
-    atomicAdd(&tally->map[row / ((rows + MAP_ROWS - 1) / MAP_ROWS)][j / ((p.n + MAP_COLUMNS - 1) / MAP_COLUMNS)], 1u);
+    atomicAdd(&tally->map[row / ((rows + MAP_ROWS - 1) / MAP_ROWS)][j / ((c.columns + MAP_COLUMNS - 1) / MAP_COLUMNS)], 1u);
   });
   if (!wrong) return;
   atomicAdd(&tally->wrong, wrong);

@@ -8,33 +8,53 @@
 
 constexpr unsigned A_PATTERNS = 61, B_PATTERNS = 59, SCALE_PATTERNS = 3, SCALE_BLOCK = 128;
 
-enum Kind : Index { INTEGERS, REAL, EXTREME };
-enum Scales : Index { NONE, TENSOR, ROW, BLOCK };
-enum Operand : Index { A, B, C, BIAS, SCALE_A, SCALE_B, SIGN_A, SIGN_B };
+enum Kind : Index { INTEGERS, REAL, EXTREME, LEAST };
+enum Zeros : Index { NO_ZEROS, LINES_AND_TILES, WHOLE_OPERAND, NEGATIVE };
+enum Scales : Index { NONE, TENSOR, LINE, BLOCK, ALONG_K };
+enum Activation : Index { IDENTITY, RELU, GELU, GELU_TANH, SILU };
+enum Gating : Index { UNGATED, HALVES, INTERLEAVED };
+enum Operand : Index { A, B, C, BIAS, SCALE_A, SCALE_B, SIGN_A, SIGN_B, ZERO_A, ZERO_B, OFFSETS };
 
-// As in recipes.py.
+// As in recipes.py. Pairs are for A and B.
 struct Recipe {
   Index seed;
   Kind kind;
-  Index amplitude, addend_amplitude;  // of integers: in A and B, and in C and the bias
+  Index amplitude[2];                 // of integers; zero asks for every value of the type
+  Index addend_amplitude;             // in C and the bias
   Index period, stagger;              // a row of A has one non-zero in each period, staggered by its pattern
-  Index lowest, highest;              // the exponents over which one operand's patterns are spread
+  Operand strained;                   // one at a time, so that products stay in range
+  Index lowest, highest;              // the exponents over which its patterns are spread
+  Index shift[2], scale_shift[2];     // exponents added to every value, and to every scale
+  Zeros zeros;
   Index nonfinite;
   double idle;                        // the size of C's elements where beta is zero
   double per_norm, per_sum, per_term; // the error allowed
 };
 
-struct Problem {
-  Index m, n, k, a_patterns, b_patterns, scale_patterns, has_bias;
-  Scales scales;
-  double alpha, beta;
-  Format in, out;
-  Recipe recipe;
-  double *a, *b;  // the patterns, K values each
-  double* table;  // for each pair of them: the sum of products, and of their squares
+// As in formats.py.
+struct Input {
+  Format format;  // of its values, which may be narrower than its array's
+  double least;
+  Index is_quantized;  // then it uses all of a lopsided range, so its lines have no signs
+  Index has_scales, has_zero_points;
+};
 
-  __device__ unsigned random(Operand operand, unsigned first, unsigned second = 0) const {
-    return mixed(mixed(unsigned(recipe.seed) + 0x9e3779b9 * (8 * second + unsigned(operand))) + first);
+struct Problem {
+  Index m, n, k, groups, a_patterns, b_patterns, scale_patterns, has_bias;
+  Scales scales;
+  Index scale_depth;
+  Activation activation;
+  Gating gating;
+  double alpha, beta, activation_slack;
+  Input in[2];
+  Format out, scale_format;
+  double *a, *b;    // the patterns, K values each
+  double* table;    // for each pair of them: the sum of products, and of their squares
+  const int* ends;  // of the groups
+  Recipe recipe;
+
+  __device__ unsigned random(Index operand, unsigned first, unsigned second = 0) const {
+    return mixed(mixed(unsigned(recipe.seed) + 0x9e3779b9 * (16 * second + unsigned(operand))) + first);
   }
 
   // Never zero, so that every product counts.
@@ -50,54 +70,109 @@ struct Problem {
 
   __device__ Index first_term(Index pattern) const { return (pattern * recipe.stagger + recipe.seed) % recipe.period; }
 
+  // Counts through all matrices of B, and never gives two of them the same patterns.
+  __device__ unsigned column(Index matrix, Index j) const { return matrix * (n + (n % B_PATTERNS == 0)) + j; }
+
+  __device__ Index group_of(Index row) const {
+    Index first = 0;
+    for (Index last = groups - 1; first < last;) {
+      const Index middle = (first + last) / 2;
+      if (ends[middle] > row) last = middle;
+      else first = middle + 1;
+    }
+    return first;
+  }
+
+  __device__ unsigned block_of(Index depth) const { return scale_depth ? unsigned(depth) / unsigned(scale_depth) : 0; }
+
+  // Any value of an integer type that is `margin` or more from its ends.
+  static __device__ double anywhere(unsigned bits, const Input& input, Index margin = 0) {
+    return input.least + margin + bits % unsigned(input.format.largest - input.least + 1 - 2 * margin);
+  }
+
+  __device__ double zero_point(Operand operand, unsigned pattern, unsigned block) const {
+    if (!in[operand].has_zero_points) return 0;
+    const unsigned bits = random(ZERO_A + operand, scales == TENSOR ? 0 : pattern, block);
+    return anywhere(bits, in[operand], recipe.kind == INTEGERS ? recipe.amplitude[operand] : 0);
+  }
+
+  __device__ bool is_zero(Operand operand, Index pattern, Index depth, unsigned bits) const {
+    if (operand == A && recipe.period > 1 && depth % recipe.period != first_term(pattern)) return true;
+    if (recipe.zeros == LINES_AND_TILES) return pattern % 3 == 1 || (operand == A ? depth < k / 2 : depth >= k - k / 4);
+    if (recipe.zeros == WHOLE_OPERAND) return operand == recipe.strained;
+    if (recipe.zeros == NEGATIVE) return mixed(bits + 3) % 4 == 0;
+    return recipe.kind == REAL && operand == recipe.strained && recipe.lowest < recipe.highest && depth > 0 && mixed(bits + 3) % 16 == 0;
+  }
+
   __device__ double pattern_value(Operand operand, Index pattern, Index depth) const {
-    if (recipe.nonfinite && pattern % 8 == 1 + 2 * operand && depth == (pattern & 8 ? k - 1 : 0))
-      return operand == B && in.specials == IEEE && out.specials == IEEE ? infinite() : not_a_number();
-    if (operand == A && recipe.period > 1 && depth % recipe.period != first_term(pattern)) return 0;
+    const Input& input = in[operand];
+    if (recipe.nonfinite && input.format.largest > 6 && input.format.specials != INTEGER &&
+        pattern % 8 == 1 + 2 * operand && depth == (pattern & 8 ? k - 1 : 0))
+      return operand == B && input.format.specials == IEEE && out.specials == IEEE ? infinite() : not_a_number();
     const unsigned bits = random(operand, depth, pattern);
-    const bool is_strained = operand == (n > m ? B : A);  // one at a time, so that products stay in range
-    if (recipe.kind == EXTREME) return is_strained ? -128 + int(bits % 32) : 127 - int(bits % 32);
-    if (recipe.kind == INTEGERS || in.specials == INTEGER) return integer(bits, recipe.amplitude);
-    if (recipe.lowest == recipe.highest || !is_strained) return rounded(real(bits), in);
-    if (depth > 0 && mixed(bits + 3) % 16 == 0) return 0;
-    const Index exponent = recipe.lowest + (pattern * 7 + recipe.seed) % (recipe.highest - recipe.lowest + 1);
-    return rounded(real(bits) * power_of_two(exponent), in);
+    const double zero = zero_point(operand, pattern, block_of(depth)), largest = input.format.largest;
+    if (is_zero(operand, pattern, depth, bits)) return zero;
+    const bool is_strained = operand == recipe.strained;
+    const Index amplitude = recipe.amplitude[operand];
+    if (input.format.specials == INTEGER) {
+      if (recipe.kind == LEAST) return bits % 4 ? input.least : largest;
+      const bool is_narrow = largest < 127;
+      if (recipe.kind == EXTREME) return is_strained ? input.least + bits % (is_narrow ? 4 : 32) : largest - bits % (is_narrow ? 4 : 32);
+      if (!amplitude || (recipe.kind == REAL && input.is_quantized)) return anywhere(bits, input);
+      return zero + integer(bits, amplitude);
+    }
+    if (largest == 6 && (recipe.kind == REAL || !amplitude)) {  // E2M1 has only 0, 0.5, 1, 1.5, 2, 3, 4 and 6
+      const unsigned code = bits >> 1 & 7;
+      return (code < 4 ? 0.5 * code : code == 7 ? 6 : code - 2.0) * (bits & 1 ? -1 : 1);
+    }
+    const Index spread = is_strained ? recipe.lowest + (pattern * 7 + recipe.seed) % (recipe.highest - recipe.lowest + 1) : 0;
+    const double value = recipe.kind == REAL ? real(bits) : integer(bits, amplitude);
+    return rounded(value * power_of_two(recipe.shift[operand] + spread), input.format);
   }
 
   __device__ double sign(Operand operand, unsigned line) const {
-    return recipe.kind != EXTREME && random(operand, line) & 1 ? -1 : 1;
+    return recipe.kind < EXTREME && !in[operand].is_quantized && random(SIGN_A + operand, line) & 1 ? -1 : 1;
   }
 
   __device__ double addend(unsigned bits) const {
+    if (!recipe.addend_amplitude) return 0;
     return recipe.kind == REAL && out.specials != INTEGER ? rounded(real(bits), out) : integer(bits, recipe.addend_amplitude);
   }
 
-  // `row` and `column` count through the whole batch.
+  // `row` counts through the whole batch.
   __device__ double first_c(unsigned row, unsigned j) const {
     const unsigned bits = random(C, j, row);
     return beta != 0 ? addend(bits) : bits & 1 ? -recipe.idle : recipe.idle;
   }
 
-  __device__ double bias(unsigned j) const { return has_bias ? addend(random(BIAS, j)) : 0; }
+  __device__ double bias(Index matrix, unsigned j) const { return has_bias ? addend(random(BIAS, j, groups ? matrix : 0)) : 0; }
 
   __device__ double scale(Operand operand, unsigned line, unsigned block = 0) const {
-    const unsigned bits = random(operand, scales == TENSOR ? 0 : line, block);
-    if (recipe.kind == REAL) return float(1 + fabs(real(bits))) / 2;
-    if (scales == TENSOR) return operand == SCALE_A ? 4 : 0.5;
-    return 2 - (recipe.seed % 2 ? bits : line + block) % 2;  // an even seed makes all neighbours differ
+    if (!in[operand].has_scales) return 1;
+    const unsigned bits = random(SCALE_A + operand, line, block);
+    const double size = power_of_two(recipe.scale_shift[operand]);
+    if (recipe.kind == REAL && !scale_format.mantissa_bits) return size * power_of_two(Index(bits % 4) - 2);
+    if (recipe.kind == REAL) return rounded(size * (1 + fabs(real(bits))) / 2, scale_format);
+    if (scales == TENSOR) return size * (operand == A ? 4 : 0.5 * (1 + line % 2));
+    return size * (2 - (recipe.seed % 2 ? bits : line + block) % 2);  // an even seed makes all neighbours differ
   }
 
   __device__ unsigned scale_pattern(Index b, Index block_of_columns) const { return (b + block_of_columns) % SCALE_PATTERNS; }
 
-  __device__ double element(Operand operand, Index batch, Index i, Index j) const {
-    const unsigned row = batch * m + i, column = batch * n + j;
+  __device__ double signed_value(double value) const { return value != 0 ? value : recipe.zeros == NEGATIVE ? -0.0 : 0.0; }
+
+  __device__ double element(Operand operand, Index matrix, Index i, Index j) const {
+    const unsigned row = matrix * m + i, line = column(matrix, j);
     switch (operand) {
-      case A: return sign(SIGN_A, row) * a[row % A_PATTERNS * k + j] + 0.0;
-      case B: return sign(SIGN_B, column) * b[column % B_PATTERNS * k + i] + 0.0;
+      case A: return signed_value(sign(A, row) * a[row % A_PATTERNS * k + j]);
+      case B: return signed_value(sign(B, line) * b[line % B_PATTERNS * k + i]);
       case C: return first_c(row, j);
-      case BIAS: return bias(j);
-      case SCALE_A: return scales == BLOCK ? scale(SCALE_A, row % A_PATTERNS, j) : scale(SCALE_A, row);
-      default: return scales == BLOCK ? scale(SCALE_B, scale_pattern(batch, j), i) : scale(SCALE_B, column);
+      case BIAS: return bias(matrix, j);
+      case ZERO_A: return zero_point(A, row % A_PATTERNS, 0);
+      case ZERO_B: return zero_point(B, line % B_PATTERNS, i);
+      case OFFSETS: return ends[j];
+      case SCALE_A: return scale_depth ? scale(A, row % A_PATTERNS, j) : scale(A, row);
+      default: return scale(B, scales == BLOCK ? scale_pattern(matrix, j) : scales == TENSOR ? matrix : scale_depth ? line % B_PATTERNS : line, i);
     }
   }
 
@@ -120,6 +195,7 @@ __device__ inline void make_patterns(const Problem& p) {
 
 __device__ inline void make_table(const Problem& p) {
   const Index period = p.recipe.nonfinite ? 1 : p.recipe.period;  // zero times infinity counts
+  const bool is_quantized = p.scale_depth || p.in[A].has_zero_points || p.in[B].has_zero_points;
   for_each(p.scale_patterns * p.a_patterns * p.b_patterns, (p.k + period - 1) / period, [&](Index line, Index first, Index end) {
     const unsigned of_b = line % p.b_patterns, of_a = line / p.b_patterns % p.a_patterns;
     const unsigned of_scale = line / p.b_patterns / p.a_patterns;
@@ -127,10 +203,17 @@ __device__ inline void make_table(const Problem& p) {
     double sum = 0, squares = 0;
     const Index stop = end * period < p.k ? end * period : p.k;
     for (Index depth = first * period + p.first_term(of_a) % period; depth < stop; depth += blockDim.x * period) {
-      double product = a[depth] * b[depth];
-      if (p.scales == BLOCK) product *= p.scale(SCALE_A, of_a, depth / SCALE_BLOCK) * p.scale(SCALE_B, of_scale, depth / SCALE_BLOCK);
-      sum += product;
-      squares += product * product;
+      double left = a[depth], right = b[depth], factor = 1, size = left * right;
+      if (is_quantized) {
+        const unsigned block = p.block_of(depth);
+        const double zero_a = p.zero_point(A, of_a, block), zero_b = p.zero_point(B, of_b, block);
+        if (p.scale_depth) factor = p.scale(A, of_a, block) * p.scale(B, p.scales == BLOCK ? of_scale : of_b, block);
+        // A kernel may scale a value and its zero point apart, perhaps from the range's middle, and round each.
+        size = (fabs(left) + fabs(zero_a)) * (fabs(right) + fabs(zero_b) + (p.in[B].has_zero_points ? p.in[B].format.largest / 4 : 0)) * factor;
+        left -= zero_a, right -= zero_b;
+      }
+      sum += left * right * factor;
+      squares += size * size;
     }
     if (squares == 0) return;
     atomicAdd(p.entry(of_scale, of_a, of_b), sum);
