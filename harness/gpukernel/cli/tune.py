@@ -139,10 +139,10 @@ def _problems(args: argparse.Namespace) -> list[Gemm]:
         for each in model_gemms(model, tp=args.tp, tokens=args.tokens, **options)
     ]
     for given in args.shapes:
-        if sizes := lists.SIZES.fullmatch(given.strip()):
-            found.append(Gemm(*map(int, sizes.groups()), **options))
-        elif Path(given[:255]).is_file():
+        if Path(given[:255]).is_file():
             found += lists.listed_gemms(Path(given), **options)
+        elif sizes := lists.parse_sizes(given):
+            found.append(Gemm(**sizes, **options))
         else:
             raise ValueError(f"{given!r} is neither MxNxK nor a file")
     if not found:

@@ -84,11 +84,11 @@ class Database:
 
         table = read_table(path)
         seen = SeenRows(table.headers, operator)
-        old_rows = _note_calls(table, seen)
-        distinct_before, counted = len(seen), _Counted(generated)
+        template = _note_calls(table, seen)
+        old, distinct_before, counted = seen.offered, len(seen), _Counted(generated)
         new_rows = collect_theory_generated_rows(
             table.headers,
-            _template_rows(old_rows) or [operators.empty_table_cells(plan.config["patterns"][name])],
+            [template or operators.empty_table_cells(plan.config["patterns"][name])],
             counted,
             csv_path=path,
             file_index=position,
@@ -103,11 +103,11 @@ class Database:
             return Outcome(path, "skipped", f"the pattern {name!r} gives no rows for these models")
         if new_rows and not plan.dry_run:
             append_rows(table, sort_generated_rows(new_rows))
-        fitting, unseen = seen.offered - len(old_rows), len(seen) - distinct_before
+        fitting, unseen = seen.offered - old, len(seen) - distinct_before
         return Outcome(
             path,
             "done",
-            old=len(old_rows),
+            old=old,
             added=len(new_rows),
             known=fitting - unseen,
             too_large=counted.count - fitting,
@@ -151,18 +151,15 @@ def _as_spelled(name: str, known: Collection[str]) -> str:
     return next((operator for operator in known if operator.lower() == name.strip().lower()), name)
 
 
-def _note_calls(table: Table, seen: SeenRows) -> list[columns.Row]:
-    rows = []
+def _note_calls(table: Table, seen: SeenRows) -> columns.Row | None:
+    """Returns the first row that has shapes: one of `N/A` has no dtypes to pass on."""
+    template = None
     for record in table.records():
         if record.is_call:
             try:
                 seen.is_new(record.cells)
             except ValueError as error:
                 raise table.error(record.start, error) from None
-            rows.append(record.cells)
-    return rows
-
-
-def _template_rows(rows: list[columns.Row]) -> list[columns.Row]:
-    """The first row that has shapes: one of `N/A` has no dtypes to pass on."""
-    return next(([row] for row in rows if parse_shape_text(row[columns.INPUT_SHAPES])), [])
+            if template is None and parse_shape_text(record.cells[columns.INPUT_SHAPES]):
+                template = record.cells
+    return template

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from gpukernel.shapes.shape_text import NO_VALUE, Shape, parse_shape_text, split
 from gpukernel.shapes.slots import DEFAULT_FORMAT, plain_attribute
 
 _Cells = Mapping[str, str]
+_BUCKETS = 16381
 
 
 class SeenRows:
@@ -27,18 +29,23 @@ class SeenRows:
             if operator is None
             else _SIGNATURES.get(operator.lower(), _general)
         )
-        self._seen: set[Hashable] = set()
-        self.offered = 0
+        # Hashes, packed into buckets: 8 bytes a row, where a set of signatures takes a kilobyte.
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+        self._distinct = self.offered = 0
 
     def __len__(self) -> int:
-        return len(self._seen)
+        return self._distinct
 
     def is_new(self, row: _Cells) -> bool:
         """Note the row, and say whether none like it came before."""
         self.offered += 1
-        before = len(self._seen)
-        self._seen.add(self._signature(row))
-        return len(self._seen) > before
+        code = hash(self._signature(row))
+        bucket, packed = self._buckets[code % _BUCKETS], code.to_bytes(8, "little", signed=True)
+        if packed in bucket:
+            return False
+        bucket += packed
+        self._distinct += 1
+        return True
 
 
 def dedupe_generated_rows(

@@ -88,7 +88,7 @@ def read_hf_config(path: Path, *, name: str) -> ModelConfig:
 
 
 def _load_json(path: Path) -> dict[str, Any]:
-    text, _ = read_text(path, max_mib=_MAX_MIB)
+    text = read_text(path, max_mib=_MAX_MIB)
     try:
         document = json.loads(text)
     except RecursionError:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import BinaryIO
 
 from gpukernel.core.files import atomic_writer
 from gpukernel.shapes.columns import extend_theory_headers
-from gpukernel.shapes.tables import Table
+from gpukernel.shapes.tables import Table, checksum_of
 
 _Rows = Sequence[Mapping[str, str]]
 
@@ -34,24 +37,41 @@ def append_rows(table: Table, new_rows: _Rows) -> None:
     Every old line stays as it is, apart from empty cells under any column that the new rows add.
     """
     headers = _with_columns_of(table.headers, new_rows)
-    header_line = table.lines[table.header_end - 1]
-    newline = header_line[len(header_line.rstrip("\r\n")) :] or "\r\n"
-    lines, last = list(table.lines), table.header_end - 1
     added = headers[len(table.headers) :]
-    lines[last] = _lengthened(header_line, "".join(table.delimiter + header for header in added))
-    for record in table.records():
-        if record.is_call:
-            last = record.end - 1
-            if added:
-                lines[last] = _lengthened(lines[last], table.delimiter * (len(headers) - record.width))
-    if not lines[last].endswith(("\r", "\n")):
-        lines[last] += newline
-    lines[last] += _csv_text(new_rows, headers, table.delimiter, newline)
+    lines = table.lines
     with atomic_writer(table.path) as file:
-        stored = table.path.read_bytes()
-        if stored.decode(table.encoding, "surrogateescape") != "".join(table.lines):
+        write = _writer(file, table)
+
+        def copy(count: int, ending: str) -> str:
+            """Copy that many lines, lengthen the last, and return its line end."""
+            for line in itertools.islice(lines, count - 1):
+                write(line)
+            content = (line := next(lines, "")).rstrip("\r\n")
+            write(content + ending + line[len(content) :])
+            return line[len(content) :]
+
+        line_end = copy(table.header_end, "".join(table.delimiter + header for header in added))
+        newline, copied = line_end or "\r\n", table.header_end
+        for record in table.records():
+            if record.is_call:
+                padding = table.delimiter * (len(headers) - record.width) if added else ""
+                line_end, copied = copy(record.end - copied, padding), record.end
+        write(("" if line_end else newline) + _csv_text(new_rows, headers, table.delimiter, newline))
+        for line in lines:
+            write(line)
+        if checksum_of(table.path) != table.checksum:
             raise OSError("it changed while its rows were generated, and was left alone: run again")
-        file.write(_encoded("".join(lines), table.encoding, stored))
+
+
+def _writer(file: BinaryIO, table: Table) -> Callable[[str], object]:
+    encoding = table.encoding
+    with table.path.open("rb") as stored:
+        # These codecs would write the host's byte order.
+        if encoding in ("utf-16", "utf-32") and stored.read(1) != b"\xff":
+            encoding += "-be"
+            file.write("\ufeff".encode(encoding))
+    encoder = codecs.getincrementalencoder(encoding)("surrogateescape")
+    return lambda text: file.write(encoder.encode(text))
 
 
 def _with_columns_of(headers: Sequence[str], rows: _Rows) -> list[str]:
@@ -59,19 +79,8 @@ def _with_columns_of(headers: Sequence[str], rows: _Rows) -> list[str]:
     return extend_theory_headers(headers, (column for layout in layouts for column in layout))
 
 
-def _lengthened(line: str, ending: str) -> str:
-    content = line.rstrip("\r\n")
-    return content + ending + line[len(content) :]
-
-
 def _csv_text(rows: Iterable[Mapping[str, str]], headers: Sequence[str], delimiter: str, newline: str) -> str:
     text = io.StringIO(newline="")
     writer = csv.writer(text, delimiter=delimiter, lineterminator=newline)
     writer.writerows(map(row.get, headers) for row in rows)
     return text.getvalue()
-
-
-def _encoded(text: str, encoding: str, stored: bytes) -> bytes:
-    if encoding in ("utf-16", "utf-32") and stored[0] != 0xFF:  # these would write the host's byte order
-        text, encoding = f"\ufeff{text}", f"{encoding}-be"
-    return text.encode(encoding, "surrogateescape")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import csv
-import io
 import itertools
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from gpukernel.shapes import columns
 from gpukernel.shapes.columns import Row, extend_theory_headers, known_column
-from gpukernel.shapes.text_files import BadFile, is_comment, read_text
+from gpukernel.shapes.text_files import BadFile, encoding_of, is_comment, read_lines
 
 MAX_MIB = 1024
 MAX_TITLE_LINES = 100
@@ -22,7 +22,7 @@ MAX_TITLE_LINES = 100
 DELIMITERS = ",;\t|"
 _MOST_HEADER_LINES = 50
 # Read after the last line. If it does not come back as a row of its own, a quote was left open.
-_END_MARK = "end of table"
+END_MARK = "\ud800"  # no file decodes to it
 
 
 class NotATable(BadFile):
@@ -49,27 +49,36 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """A table's text as it was saved, and where its header is. Known columns have their usual names."""
+    """How a table was saved, and where its header is. Known columns have their usual names.
+
+    Its rows stay on disk, and are read again at each use.
+    """
 
     path: Path
     encoding: str
-    lines: list[str]
+    checksum: int
     delimiter: str
     headers: list[str]
     header_end: int
 
+    @property
+    def lines(self) -> Iterator[str]:
+        return read_lines(self.path, self.encoding)
+
     def records(self) -> Iterator[Record]:
         """The rows below the header, without the empty ones and without repeats of the header."""
         body = itertools.islice(self.lines, self.header_end, None)
-        reader = _reader(itertools.chain(body, [_END_MARK]), self.delimiter)
+        reader = _reader(itertools.chain(body, [END_MARK]), self.delimiter)
         start, shapes_at = self.header_end, self.headers.index(columns.INPUT_SHAPES)
-        while start < len(self.lines):
+        while True:
             try:
                 cells = next(reader)
             except csv.Error as error:
                 raise self.error(start, f"{error}; is a quote left open?") from None
             end = self.header_end + reader.line_num
-            if end > len(self.lines):
+            if cells == [END_MARK]:
+                return
+            if cells and cells[-1].endswith(END_MARK):
                 raise self.error(start, "a quote is never closed; is the file cut short?")
             shapes = cells[shapes_at] if shapes_at < len(cells) else ""
             if "".join(cells).strip(" \t\r\n\xa0\x1a") and known_column(shapes) != columns.INPUT_SHAPES:
@@ -93,8 +102,8 @@ class Table:
 def read_table(path: str | os.PathLike[str]) -> Table:
     """Find the header, below any title and with any usual delimiter."""
     path = Path(path)
-    text, encoding = read_text(path, max_mib=MAX_MIB)
-    lines = io.StringIO(text, newline="").readlines()
+    encoding, checksum = encoding_of(path, max_mib=MAX_MIB), checksum_of(path)
+    lines = list(itertools.islice(read_lines(path, encoding), 2 * MAX_TITLE_LINES + _MOST_HEADER_LINES))
     for start, delimiter in itertools.product(range(min(len(lines), MAX_TITLE_LINES + 1)), DELIMITERS):
         reader = _reader(lines[start : start + _MOST_HEADER_LINES], delimiter)
         try:
@@ -103,10 +112,18 @@ def read_table(path: str | os.PathLike[str]) -> Table:
             continue
         end = start + reader.line_num
         if _is_header(cells, delimiter, lines[end : end + MAX_TITLE_LINES]):
-            return Table(path, encoding, lines, delimiter, _column_names(path, cells), end)
-    if not text.strip():
+            return Table(path, encoding, checksum, delimiter, _column_names(path, cells), end)
+    if not "".join(lines).strip():
         raise NotATable(f"{path} is empty: a table needs a header with an '{columns.INPUT_SHAPES}' column")
     raise NotATable(f"{path} has no '{columns.INPUT_SHAPES}' column in its first {MAX_TITLE_LINES} lines")
+
+
+def checksum_of(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**16):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def load_csv_template_rows(

@@ -19,7 +19,7 @@ MAX_VALUES = 1_000_000
 
 def read_yaml(path: Path) -> Any:
     """The one document in the file, as plain data."""
-    text, _ = read_text(path, max_mib=MAX_MIB)
+    text = read_text(path, max_mib=MAX_MIB)
     # Bytes that are not UTF-8 are harmless in a comment, and fail a later check anywhere else.
     text = text.encode(errors="replace").decode().replace("\xa0", " ")
     loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader

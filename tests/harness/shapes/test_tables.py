@@ -1,9 +1,11 @@
 import os
 import sys
+import tracemalloc
 from unittest import mock
 
 import pytest
 
+from gpukernel.shapes.database import Database, Plan
 from gpukernel.shapes.saving import append_rows, replace_csv_with_generated_rows
 from gpukernel.shapes.tables import load_csv_template_rows, read_table
 
@@ -20,6 +22,8 @@ SAVED_FORMS = {
         "utf-16"
     ),
     "utf-16 without a mark": f"{HEADER}\n{ROW}\n".encode("utf-16-be"),
+    "utf-16, big end first": f"\ufeff{HEADER}\n{ROW}\n".encode("utf-16-be"),
+    "utf-32": f"{HEADER}\n{ROW}\n".encode("utf-32"),
     "semicolons": b'sep=;\nInput Shapes;Input Data Types;Extra\n"""1,2;3""";"FLOAT;INT8";val\n',
     "header spelling": f" input_shapes , INPUT  DATA TYPES,Extra \n{ROW}\n".encode(),
     "wrapped header": f'"Input\nShapes",Input Data Types,Extra\n{ROW}\n'.encode(),
@@ -45,12 +49,14 @@ def test_every_saved_form_reads_and_grows_like_the_clean_one(path, form):
     path.write_bytes(SAVED_FORMS[form])
     assert calls(path) == [CELLS]
     table = read_table(path)
+    old_lines = list(table.lines)
     append_rows(table, [NEW])
+    assert path.read_bytes()[:4] == SAVED_FORMS[form][:4]
     assert calls(path) == [CELLS, NEW]
     grown = read_table(path)
     assert (grown.encoding, grown.delimiter) == (table.encoding, table.delimiter)
     assert [line.rstrip("\r\n") for line in grown.lines if "4,5;6" not in line] == [
-        line.rstrip("\r\n") for line in table.lines
+        line.rstrip("\r\n") for line in old_lines
     ]
 
 
@@ -130,3 +136,18 @@ def test_a_row_measured_meanwhile_is_not_overwritten(path):
     with pytest.raises(OSError, match="changed while"):
         append_rows(table, [NEW])
     assert path.read_text().endswith("measured\n")
+
+
+def test_extending_does_not_hold_the_table(path):
+    rows = (f'"""{size},2""",FLOAT,{"x" * 2000}\n' for size in range(3000))
+    path.write_text(f"{HEADER}\n{''.join(rows)}")
+    pattern = {"iterators": {"size": [5, 7000]}, "inputs": ["(size, 2)"], "outputs": []}
+    plan = Plan({"patterns": {"p": pattern}, "assignments": {"Op": "p"}}, [], 0, None, None)
+    tracemalloc.start()
+    try:
+        (outcome,) = Database(path.parent).extend(plan)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (outcome.old, outcome.known, outcome.added) == (3000, 1, 1)
+    assert peak < path.stat().st_size / 2
