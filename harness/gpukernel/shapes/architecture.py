@@ -3,6 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Split = Literal["n", "padded n", "k", "whole"]
+
+
+class Weight(NamedTuple):
+    """A linear layer of N x K, and the side that tensor parallelism splits, or None if that is unknown.
+
+    Of N, `kv_rows` belong to `kv_heads` heads of keys and values, copied where ranks outnumber them.
+    """
+
+    name: str
+    n: int
+    k: int
+    split: Split | None
+    routed: bool = False
+    kv_rows: int = 0
+    kv_heads: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,7 +56,8 @@ class Experts:
 class ModelConfig:
     """One model. `name` is for people; `model_key` is stable, and picks and names attention scenes.
 
-    `intermediate_size` is 0 where every layer is a mixture of experts.
+    `intermediate_size` is 0 where every layer is a mixture of experts. `weights` are the layers as read
+    from the model itself; without them, the layers follow from the figures.
     """
 
     name: str
@@ -54,6 +73,7 @@ class ModelConfig:
     indexer: Indexer | None = None
     experts: Experts | None = None
     tp_sizes: tuple[int, ...] = (1, 2, 4, 8, 16)
+    weights: tuple[Weight, ...] = ()
 
     def local_heads(self, tp: int) -> tuple[int, int] | None:
         """Query and KV heads on each of `tp` ranks, or None if the heads cannot be split that way."""
@@ -66,4 +86,4 @@ class ModelConfig:
 
     def head_splits(self) -> dict[int, tuple[int, int]]:
         """`local_heads` for each of the model's usual tensor-parallel sizes that allows it."""
-        return {tp: heads for tp in self.tp_sizes if (heads := self.local_heads(tp))}
+        return {tp: heads for tp in self.tp_sizes if (heads := self.local_heads(tp)) and heads[0]}

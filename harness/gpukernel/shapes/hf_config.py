@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 import reprlib
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpukernel.shapes import meta_model, roles
 from gpukernel.shapes.architecture import Experts, Indexer, LatentAttention, ModelConfig
 from gpukernel.shapes.text_files import keyword, read_text
 
@@ -17,7 +19,10 @@ _MAX_MIB = 16
 _MAX_FIGURE = 2**31 - 1
 _LANGUAGE_SECTIONS = ("text_config", "llm_config", "language_config", "thinker_config")
 _EXPERT_COUNT = ("n_routed_experts", "num_local_experts", "num_experts", "moe_num_experts")
-_TOP_K = ("num_experts_per_tok", "num_experts_per_token", "experts_per_token", "moe_topk", "moe_k")
+_TOP_K = (
+    *("num_experts_per_tok", "num_experts_per_token", "experts_per_token"),
+    *("moe_topk", "moe_k", "moe_top_k", "top_k_experts"),
+)
 _EXPERT_WIDTH = ("moe_intermediate_size", "expert_intermediate_size", "intermediate_size")
 _SHARED_COUNT = ("n_shared_experts", "num_shared_experts", "moe_num_shared_experts")
 _SHARED_WIDTH = ("shared_expert_intermediate_size", "shared_intermediate_size")
@@ -63,7 +68,90 @@ class _Fields:
 
 def read_hf_config(path: Path, *, name: str) -> ModelConfig:
     """The language model that the file describes. A vision or audio tower is left out."""
-    fields = _Fields(_language_section(_load_json(path)), source=str(path))
+    document, source = _load_json(path), str(path)
+    section = _language_section(document)
+    family = section.get("model_type")
+    if not family or not isinstance(family, str):
+        return _guessed(_Fields(section, source), name, "its config has no 'model_type'")
+    try:
+        built = meta_model.build(document)
+    except meta_model.NotBuilt as error:
+        why_not = str(error)
+    except ValueError as error:
+        raise ValueError(f"{source}: {error}") from None
+    else:
+        return from_model(built, source, name)
+    if (rules := tested_families().get(family, tested_families().get(f"{family}_text"))) is None:
+        doubt = f"the family {family!r:.40} cannot be read from its fields alone, and {why_not}"
+    elif odd := [key for key, usual in rules.get("only", {}).items() if section.get(key, usual) != usual]:
+        doubt = f"{family} cannot be read from its fields alone with this '{odd[0]}', and {why_not}"
+    else:
+        return from_fields(rules.get("defaults", {}) | section, source, name, gated=rules["gated"])
+    if rules is None and "auto_map" in document:  # only its own code would tell, and we run none
+        return _guessed(_Fields(section, source), name, doubt)
+    raise ValueError(f"{source}: {doubt}")
+
+
+@functools.cache
+def tested_families() -> dict[str, Any]:
+    """By `model_type`, as `benchmarks/model_families.py` found them by asking transformers.
+
+    Each says whether its MLP is `gated`, the `defaults` of fields that a config may leave out, and the
+    fields that change its layers in ways unknown here, with the `only` value that they may have.
+    """
+    families: dict[str, Any] = json.loads(Path(__file__).with_name("families.json").read_bytes())
+    return families
+
+
+def _guessed(fields: _Fields, name: str, doubt: str) -> ModelConfig:
+    config = from_fields(fields.values, fields.source, name)
+    warnings.warn(f"{name}: its layers are a guess from the names of its fields: {doubt}", stacklevel=2)
+    return config
+
+
+def from_model(built: meta_model.MetaModel, source: str, name: str) -> ModelConfig:
+    """The figures serve the operators other than GEMMs, and come from the weights where they can."""
+    fields = _Fields(built.fields | built.fields.get("ffn_config", {}), source)
+    heads = (
+        fields.optional("num_attention_heads") if type(built.fields.get("num_attention_heads")) is int else 0
+    )
+    weights = roles.weights_of(built.matrices, heads or 1)
+    if not weights:
+        raise ValueError(f"{source}: {built.fields['model_type']} has no linear layers")
+    first = {each.name: each for each in reversed(weights)}
+
+    def width(layer: str) -> int:
+        return first[layer].k if layer in first else 0
+
+    experts = None
+    if any(each.routed for each in weights):
+        count, top_k = roles.expert_count(built.matrices), fields.required(*_TOP_K)
+        experts = Experts(count, width("expert_down_proj"), top_k, width("shared_expert_down_proj"))
+    mla = _latent_attention(fields) if "kv_b_proj" in first else None
+    return ModelConfig(
+        name=name,
+        model_key=_key_of(name),
+        hidden_size=fields.optional("hidden_size") or weights[0].k,
+        intermediate_size=width("down_proj"),
+        num_attention_heads=heads,
+        num_kv_heads=first["qkv_proj"].kv_heads if "qkv_proj" in first else 1,
+        head_dim=mla.qk_nope_head_dim + mla.qk_rope_head_dim if mla else width("o_proj") // (heads or 1),
+        vocab_size=first["lm_head"].n if "lm_head" in first else 0,
+        gated=any(name.endswith("gate_up_proj") for name in first),
+        mla=mla,
+        indexer=_indexer(fields) if mla else None,
+        experts=experts,
+        weights=weights,
+    )
+
+
+def _key_of(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", re.split("/|--", name.lower())[-1]) or "model"
+
+
+def from_fields(section: dict[str, Any], source: str, name: str, *, gated: bool | None = None) -> ModelConfig:
+    """Right for the tested families, and a guess for others."""
+    fields = _Fields(section, source)
     hidden = fields.required("hidden_size")
     heads = fields.required("num_attention_heads")
     mla = _latent_attention(fields)
@@ -73,14 +161,14 @@ def read_hf_config(path: Path, *, name: str) -> ModelConfig:
         warnings.warn(f"{name}: its linear-attention or state-space layers are left out", stacklevel=2)
     return ModelConfig(
         name=name,
-        model_key=re.sub(r"[^a-z0-9]", "", re.split("/|--", name.lower())[-1]) or "model",
+        model_key=_key_of(name),
         hidden_size=hidden,
         intermediate_size=_dense_width(fields) if has_dense_layers else 0,
         num_attention_heads=heads,
         num_kv_heads=1 if mla else _kv_heads(fields, heads),
         head_dim=mla.qk_nope_head_dim + mla.qk_rope_head_dim if mla else _head_dim(fields, hidden, heads),
         vocab_size=fields.required("vocab_size", "padded_vocab_size"),
-        gated=_is_gated(fields),
+        gated=_is_gated(fields) if gated is None else gated,
         mla=mla,
         indexer=_indexer(fields),
         experts=experts,
@@ -182,6 +270,8 @@ def _experts(fields: _Fields) -> Experts | None:
 def _mixes_in_dense_layers(fields: _Fields) -> bool:
     if fields.optional(*_LEADING_DENSE_LAYERS) or fields.values.get("mlp_only_layers"):
         return True
+    if isinstance(with_experts := fields.values.get("moe_layers"), list):
+        return len(with_experts) < fields.optional("num_hidden_layers")
     if isinstance(layer_kinds := fields.values.get("mlp_layer_types"), list):
         return "dense" in layer_kinds
     if isinstance(layer_has_experts := fields.values.get("moe_layer_freq"), list):

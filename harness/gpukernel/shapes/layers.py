@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, SupportsIndex
 
 from gpukernel.core.gemm import Gemm, cdiv
-from gpukernel.shapes.architecture import LatentAttention, ModelConfig
+from gpukernel.shapes.architecture import LatentAttention, ModelConfig, Weight
 from gpukernel.shapes.models import Model, resolve_config
 
 # One decoding request, a small and a large decode batch, and a prefill chunk.
@@ -40,6 +41,9 @@ def model_gemms(
     """
     config = resolve_config(model)
     layers = model_layers(config, tp=_positive("tp", tp), ep=_positive("ep", ep))
+    if tp > 1 and (unsplit := dict.fromkeys(each.name for each in config.weights if each.split is None)):
+        message = f"{config.name}: these layers are given whole, though a server may split them: "
+        warnings.warn(message + ", ".join(unsplit), stacklevel=2)
     names: dict[tuple[int, int, int], list[str]] = {}
     for count in _token_counts(tokens):
         for layer in layers:
@@ -53,65 +57,67 @@ def model_gemms(
 
 def model_layers(config: ModelConfig, *, tp: int, ep: int = 1) -> list[Layer]:
     """Each kind of linear layer, in the order a token meets them. Raises if `tp` does not fit."""
-    heads = config.local_heads(tp)
-    if heads is None:
+    if config.local_heads(tp) is None:
         raise ValueError(
             f"tp={tp} cannot split the {config.num_attention_heads} attention heads "
             f"and {config.num_kv_heads} KV heads of {config.name}"
         )
-    attention = _latent_layers(config, config.mla, heads[0]) if config.mla else _qkv_layers(config, *heads)
-    return [
-        *attention,
-        *_mlp_layers(config, "", config.intermediate_size, tp),
-        *_expert_layers(config, tp, ep),
-        Layer("lm_head", cdiv(config.vocab_size, tp), config.hidden_size),
-    ]
-
-
-def _qkv_layers(config: ModelConfig, heads: int, kv_heads: int) -> Iterator[Layer]:
-    yield Layer("qkv_proj", (heads + 2 * kv_heads) * config.head_dim, config.hidden_size)
-    yield Layer("o_proj", config.hidden_size, heads * config.head_dim)
-
-
-def _latent_layers(config: ModelConfig, mla: LatentAttention, heads: int) -> Iterator[Layer]:
-    hidden = config.hidden_size
-    if mla.q_lora_rank:
-        yield Layer("q_a_proj", mla.q_lora_rank, hidden)
-        yield Layer("q_b_proj", heads * config.head_dim, mla.q_lora_rank)
-    else:
-        yield Layer("q_proj", heads * config.head_dim, hidden)
-    yield Layer("kv_a_proj", mla.kv_lora_rank + mla.qk_rope_head_dim, hidden)
-    yield Layer("kv_b_proj", heads * (mla.qk_nope_head_dim + mla.v_head_dim), mla.kv_lora_rank)
-    if indexer := config.indexer:
-        yield Layer("indexer_q_proj", indexer.heads * indexer.head_dim, mla.q_lora_rank or hidden)
-        yield Layer("indexer_k_proj", indexer.head_dim, hidden)
-        yield Layer("indexer_weights_proj", indexer.heads, hidden)
-    yield Layer("o_proj", hidden, heads * mla.v_head_dim)
-
-
-def _mlp_layers(config: ModelConfig, prefix: str, width: int, ranks: int) -> Iterator[Layer]:
-    if not width:
-        return
-    if width % ranks:
-        raise ValueError(f"tp: {ranks} ranks cannot split the {prefix}mlp width {width} of {config.name}")
-    local = width // ranks
-    if config.gated:
-        yield Layer(f"{prefix}gate_up_proj", 2 * local, config.hidden_size)
-    else:
-        yield Layer(f"{prefix}up_proj", local, config.hidden_size)
-    yield Layer(f"{prefix}down_proj", config.hidden_size, local)
-
-
-def _expert_layers(config: ModelConfig, tp: int, ep: int) -> Iterator[Layer]:
     experts = config.experts
-    if experts is None:
-        return
-    if tp % ep or experts.count % ep:
+    if experts and (tp % ep or experts.count % ep):
         raise ValueError(f"ep={ep} must divide both tp={tp} and the {experts.count} experts of {config.name}")
-    yield Layer("router", experts.count, config.hidden_size)
-    for layer in _mlp_layers(config, "expert_", experts.width, tp // ep):
-        yield layer._replace(routed=True)
-    yield from _mlp_layers(config, "shared_expert_", experts.shared_width, tp)
+    weights = config.weights or _weights(config)
+    return list(dict.fromkeys(_on_rank(config, each, tp // ep if each.routed else tp) for each in weights))
+
+
+def _on_rank(config: ModelConfig, weight: Weight, ranks: int) -> Layer:
+    name, n, k, split, routed, kv_rows, kv_heads = weight
+    width = k if split == "k" else n // 2 if name.endswith("gate_up_proj") else n - kv_rows
+    if split in ("n", "k") and (width % ranks or (kv_heads % ranks and ranks % kv_heads)):
+        raise ValueError(f"tp: {ranks} ranks cannot split the width {width} of {config.name}'s {name}")
+    if split == "k":
+        k //= ranks
+    elif split in ("n", "padded n"):
+        n = cdiv(n - kv_rows, ranks) + kv_rows // min(ranks, kv_heads or 1)
+    return Layer(name, n, k, routed)
+
+
+def _weights(config: ModelConfig) -> Iterator[Weight]:
+    hidden, queries = config.hidden_size, config.num_attention_heads * config.head_dim
+    if config.mla:
+        yield from _latent_weights(config, config.mla)
+    else:
+        kv_rows = 2 * config.num_kv_heads * config.head_dim
+        yield Weight("qkv_proj", queries + kv_rows, hidden, "n", False, kv_rows, config.num_kv_heads)
+        yield Weight("o_proj", hidden, queries, "k")
+    yield from _mlp_weights(config, "", config.intermediate_size)
+    if experts := config.experts:
+        yield Weight("router", experts.count, hidden, "whole")
+        yield from (each._replace(routed=True) for each in _mlp_weights(config, "expert_", experts.width))
+        yield from _mlp_weights(config, "shared_expert_", experts.shared_width)
+    yield Weight("lm_head", config.vocab_size, hidden, "padded n")
+
+
+def _latent_weights(config: ModelConfig, mla: LatentAttention) -> Iterator[Weight]:
+    hidden, heads = config.hidden_size, config.num_attention_heads
+    if mla.q_lora_rank:
+        yield Weight("q_a_proj", mla.q_lora_rank, hidden, "whole")
+        yield Weight("q_b_proj", heads * config.head_dim, mla.q_lora_rank, "n")
+    else:
+        yield Weight("q_proj", heads * config.head_dim, hidden, "n")
+    yield Weight("kv_a_proj", mla.kv_lora_rank + mla.qk_rope_head_dim, hidden, "whole")
+    yield Weight("kv_b_proj", heads * (mla.qk_nope_head_dim + mla.v_head_dim), mla.kv_lora_rank, "n")
+    if indexer := config.indexer:
+        yield Weight("indexer_q_proj", indexer.heads * indexer.head_dim, mla.q_lora_rank or hidden, "whole")
+        yield Weight("indexer_k_proj", indexer.head_dim, hidden, "whole")
+        yield Weight("indexer_weights_proj", indexer.heads, hidden, "whole")
+    yield Weight("o_proj", hidden, heads * mla.v_head_dim, "k")
+
+
+def _mlp_weights(config: ModelConfig, prefix: str, width: int) -> Iterator[Weight]:
+    if width:
+        name, rows = ("gate_up_proj", 2 * width) if config.gated else ("up_proj", width)
+        yield Weight(prefix + name, rows, config.hidden_size, "n")
+        yield Weight(f"{prefix}down_proj", config.hidden_size, width, "k")
 
 
 def _expert_rows(config: ModelConfig, tokens: int) -> int:

@@ -65,6 +65,26 @@ def parse_sizes(text: str) -> dict[str, Any] | None:
     return {"m": int(m), "n": int(n), "k": int(k)}
 
 
+def listed_sizes(given: str) -> list[tuple[int, ...]]:
+    """Any number of sizes joined by `x`, or a file with such a line for each problem."""
+    is_file = Path(given[:255]).is_file()
+    found = []
+    for number, line in enumerate(
+        read_text(Path(given), max_mib=_MAX_MIB).splitlines() if is_file else [given], 1
+    ):
+        if text := keyword(line.partition("#")[0]).lower():
+            try:
+                found.append(tuple(map(int, re.split(_TIMES, text))))
+            except ValueError:
+                place = (
+                    f"{given}, line {number}: {text!r:.40} is not"
+                    if is_file
+                    else f"{given!r} is neither a file nor"
+                )
+                raise ValueError(f"{place} sizes joined by x, as in 4096x1024") from None
+    return found
+
+
 class _Reader:
     """`number` is that of the line last read. Lists joined by `cat` may each have their own header."""
 

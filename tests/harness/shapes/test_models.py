@@ -8,6 +8,7 @@ import pytest
 from gpukernel import Gemm
 from gpukernel.shapes import model_gemms
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*its layers are a guess")
 SMALL = {
     "hidden_size": 64,
     "num_attention_heads": 8,
@@ -125,6 +126,7 @@ def hub(monkeypatch):
 
     hub.hf_hub_download = hf_hub_download
     monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    monkeypatch.setitem(sys.modules, "transformers", None)  # test_families.py has the tests with it
     return hub
 
 
@@ -238,7 +240,7 @@ def test_latent_attention_without_query_compression(save):
 
 def test_an_mlp_without_a_gate(save):
     assert layers(save(SMALL | {"hidden_act": "relu2"}))["up_proj"] == (96, 64)
-    assert layers(save(SMALL | {"hidden_act": "gelu", "model_type": "gemma"})) == SMALL_LAYERS
+    assert layers(save(SMALL | {"hidden_act": "gelu", "model_type": "gemma", "head_dim": 8})) == SMALL_LAYERS
     assert layers(save(SMALL | {"hidden_act": " \uff33iLU."})) == SMALL_LAYERS
 
 
@@ -273,6 +275,23 @@ def test_layers_that_are_left_out_are_announced(save):
 def test_an_unreadable_config_names_the_field(save, config, cause):
     with pytest.raises(ValueError, match=f"config.json.*{cause}"):
         model_gemms(save(config))
+
+
+@pytest.mark.parametrize("fields", [{}, {"model_type": "homemade", "auto_map": {"AutoModel": "mine.Model"}}])
+def test_a_guess_is_called_one(save, fields):
+    with pytest.warns(UserWarning, match="its layers are a guess"):
+        assert layers(save(SMALL | fields)) == SMALL_LAYERS
+
+
+@pytest.mark.parametrize("fields", [{"model_type": "qwen3_next"}, {"model_type": "gpt_neox", "head_dim": 4}])
+def test_an_untested_family_is_refused_and_the_extra_is_named(save, fields):
+    with pytest.raises(ValueError, match=rf"{fields['model_type']}.*pytest-gpukernel\[models\]"):
+        model_gemms(save(SMALL | fields))
+
+
+def test_a_field_that_is_left_out_has_its_familys_default(save):
+    config = {"model_type": "gemma3", "text_config": SMALL | {"model_type": "gemma3_text"}}
+    assert layers(save(config))["o_proj"] == (64, 8 * 256)
 
 
 def test_a_hub_id(hub, save):
