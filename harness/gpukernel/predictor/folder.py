@@ -8,6 +8,7 @@ import json
 import re
 import warnings
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,13 @@ _SPEC_TYPES = {
     "ranges": dict,
     "parameters": dict,
     "dtype": str,
+    "relative_to": str,
+}
+_SPEC_ENTRIES: dict[str, Callable[[Any], bool]] = {
+    "ranges": lambda span: (
+        isinstance(span, list) and [type(end) in (int, float) for end in span] == [True] * 2
+    ),
+    "parameters": lambda names: names is None or (isinstance(names, list) and set(map(type, names)) == {str}),
 }
 
 
@@ -49,6 +57,11 @@ def read_spec(folder: Path) -> dict[str, Any]:
     for key, kind in _SPEC_TYPES.items():
         if spec.get(key) is not None and not isinstance(spec[key], kind):
             raise ModelError(f"{path} is damaged: {key} must be a {kind.__name__}")
+    if key := next(
+        (key for key, holds in _SPEC_ENTRIES.items() if not all(map(holds, (spec.get(key) or {}).values()))),
+        None,
+    ):
+        raise ModelError(f"{path} is damaged: {key} has an entry of the wrong kind")
     if spec.get("gpukernel_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise ModelError(
             f"{path} has format version {spec['gpukernel_version']!r:.20}: upgrade pytest-gpukernel"
@@ -64,7 +77,7 @@ def model_file(folder: Path, target: str) -> Path | None:
 def read_model(path: Path) -> str:
     """The text. Of a `.gz`, a plain copy is kept beside it where the folder allows."""
     if path.suffix != ".gz":
-        return _checked(_read(path), path)
+        return _with_sound_trees(_checked(_read(path), path), path)
     plain = path.with_suffix("")
     copy = b""
     with contextlib.suppress(OSError, ModelError):
@@ -118,7 +131,30 @@ def _checked(content: bytes, path: Path) -> str:
     """LightGBM trusts the sizes in the header, and ends the process where they are wrong."""
     text = decode(content)
     header, _, rest = text.partition("\nTree=0\n")
-    if not text.startswith("tree\n") or "\nend of trees" not in rest:
+    if not text.startswith("tree\n") or "\nend of trees" not in rest or "\0" in text:
         raise ModelError(f"{path} is damaged: it is not a whole LightGBM model")
-    # Without them it reads tree by tree, and raises.
+    # Without them it reads tree by tree, and raises. What follows the trees has no part in a prediction.
+    rest = rest.partition("\nend of trees")[0] + "\nend of trees\n"
     return re.sub(r"^tree_sizes=.*\n", "", header, flags=re.MULTILINE) + "\nTree=0\n" + rest
+
+
+def _with_sound_trees(text: str, path: Path) -> str:
+    """Plain text has no checksum, and LightGBM follows a wrong index into a loop or out of its arrays."""
+    header, *trees = text.split("\nTree=")
+    last_feature = re.search(r"^max_feature_idx=(\d+)", header, re.MULTILINE)
+    for number, tree in enumerate(trees):
+        title, *lines = tree.split("\n")
+        fields = {name: values.split() for name, _, values in (line.partition("=") for line in lines)}
+        with contextlib.suppress(KeyError, ValueError):
+            (leaves,) = map(int, fields["num_leaves"])
+            children = sorted(map(int, fields["left_child"] + fields["right_child"]))
+            if (
+                last_feature
+                and title == str(number)
+                and len(fields["leaf_value"]) == leaves
+                and (leaves == 1 or children == [*range(-leaves, 0), *range(1, leaves - 1)])
+                and all(0 <= int(each) <= int(last_feature[1]) for each in fields["split_feature"])
+            ):
+                continue
+        raise ModelError(f"{path} is damaged in tree {number}")
+    return text

@@ -44,12 +44,14 @@ class Predictor:
         try:
             self._dtype = dtypes.resolve(self.spec.get("dtype", "fp8")).name
             known = self._features({"m": 1, "n": 1, "k": 1}, [])[1]
-            unknown = [name for name in self.spec["feature_names"] if name not in known]
+            needed = [*self.spec["feature_names"], *filter(None, [self.spec.get("relative_to")])]
+            unknown = [name for name in (*needed, *self.spec.get("ranges", ())) if name not in known]
         except (TypeError, ValueError) as error:
             raise ModelError(f"{self.folder / folder.SPEC} is damaged: {error}") from None
         if unknown:
             raise ModelError(
-                f"{self.folder} needs features that cannot be supplied: {', '.join(map(str, unknown[:8]))}"
+                f"{self.folder / folder.SPEC} needs features that cannot be supplied: "
+                + ", ".join(map(str, unknown[:8]))
             )
 
     def predict_tflops(self, problem: Problem, kernel_config: Kernel) -> float:

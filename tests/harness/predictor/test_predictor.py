@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -144,6 +145,40 @@ def test_a_damaged_model_is_named(model, damage):
     packed.write_bytes(damage(packed.read_bytes()))
     with pytest.raises(ModelError, match=r"model_tflops\.lgbm\.gz is damaged"):
         Predictor(model).predict_tflops(PROBLEM, KERNEL)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"relative_to": "nothing"},
+        {"relative_to": [1]},
+        {"ranges": {"M": [1]}},
+        {"ranges": {"x": [1, 2]}},
+        {"parameters": {"a": 1}},
+    ],
+)
+def test_a_damaged_spec_is_named(model, change):
+    path = model / folder.SPEC
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(ModelError, match=r"feature_spec\.json"):
+        Predictor(model).predict_tflops(PROBLEM, KERNEL)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (rb"left_child=\d+", b"left_child=0"),
+        (rb"split_feature=", b"split_feature=9999"),
+        (rb"(?s)Tree=1\n.*?Tree=2", b"Tree=2"),
+    ],
+    ids=["a loop", "no such feature", "a lost tree"],
+)
+def test_damaged_trees_in_plain_text_are_named(tmp_path, old, new):
+    packed = fresh("fp16_gfx950", tmp_path) / "model_tflops.lgbm.gz"
+    packed.with_suffix("").write_bytes(re.sub(old, new, gzip.decompress(packed.read_bytes()), count=1))
+    packed.unlink()
+    with pytest.raises(ModelError, match=r"model_tflops\.lgbm is damaged in tree"):
+        Predictor(packed.parent).predict_tflops(PROBLEM, KERNEL)
 
 
 def test_a_bomb_is_refused(model):
