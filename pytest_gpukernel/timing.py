@@ -23,9 +23,10 @@ class PerformanceRegression(AssertionError):
 
 @pytest.fixture
 def gpu_benchmark(request: pytest.FixtureRequest, _gpukernel_device: Device) -> Callable[..., Any]:
-    """`gpu_benchmark(run, problem=None, *, baseline=None, prepare=None, compute=None, skip=())`.
+    """`gpu_benchmark(run, problem=None, inputs=None, *, baseline=None, prepare=None, compute=None, skip=())`.
 
-    Checks a GEMM, then times it; or times any callable. It takes all that `gpukernel.bench.benchmark` does.
+    Checks a kernel on a problem, or against a reference and `inputs`, then times it; or times any callable.
+    It takes all that `gpukernel.bench.benchmark` does.
     """
     from dataclasses import replace
 
@@ -46,12 +47,12 @@ def gpu_benchmark(request: pytest.FixtureRequest, _gpukernel_device: Device) -> 
         assert reference is not None
         return reference.judge(item.nodeid, device.name, named(result))
 
-    def timed(run: Callable[..., object], problem: Any = None, **keywords: Any) -> Any:
+    def timed(run: Callable[..., object], problem: Any = None, inputs: Any = None, **keywords: Any) -> Any:
         __tracebackhide__ = True
         keywords.setdefault("rested", bool(reference or options.of(request.config).save))
         alone = functools.partial(sharing.exclusive, request.config)
         result: Any = benchmark(
-            device, run, problem, **keywords, _judge=judge if reference else None, _alone=alone
+            device, run, problem, inputs, **keywords, _judge=judge if reference else None, _alone=alone
         )
         if not result.timed:
             return result

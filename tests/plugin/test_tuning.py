@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 
 from gpukernel.audit import ModelCheckError, check_model, check_model_picks
-from gpukernel.tuning import sweeps
+from gpukernel.tuning import Winners, sweeps
 
 # On the mock of the driver, the tile nearest to M is the fastest.
 TIMED = """
@@ -98,6 +98,50 @@ def test_a_killed_sweep_goes_on_where_it_was(machine):
         [f"{3 * len(SHAPES) - done} measurements*; {done} are done"]
     )
     assert len(measured(sweep)) == len({each.key for each in measured(sweep)}) == 3 * len(SHAPES)
+
+
+OWN = """
+import math
+import numpy as np
+from dataclasses import dataclass
+from gpukernel.check.contract import Contract
+from gpukernel.core.problem import Problem
+from gpukernel.tuning import Family
+
+def work(device, rows, config):
+    # The last needs more shared memory than any card has.
+    source = 'extern "C" __global__ void work(float us) { __shared__ volatile char s[%d]; s[int(us)] = 0; }'
+    kernel = device.kernel(source % (10**6 if config["tile"] == 1024 else 1), "work")
+    kernel(5 + abs(math.log2(config["tile"] / rows)), grid=1, block=1)
+
+class Idle(Contract):
+    def declare(self): self.operands.add("x", (self.problem.rows,), "fp32")
+    def fill(self, recipe, conditions): pass
+    def judge(self, recipe, results): pass
+
+@dataclass(frozen=True)
+class Rows(Problem):
+    __contract__ = Idle
+    rows: int
+
+def zeros(x, y, config):
+    work(x.device, x.shape[0], config)
+    y.fill(0)
+
+SPACE = {"tile": [4, 16, 1024]}
+contract = Family(lambda p, x, config: work(x.device, p.rows, config), SPACE, problems=Rows)
+reference = Family(zeros, SPACE, reference=lambda x: 0 * x, inputs=lambda rng, rows: [np.zeros(rows, "f")])
+"""
+
+
+@pytest.mark.parametrize("name", ["contract", "reference"])
+def test_any_kernel_is_tuned_on_a_budget(machine, name):
+    machine.makepyfile(own=OWN)
+    words = ["4", "16", "--budget=100%", "--winners=best.json", "--jobs=1", "-o", "sweep.jsonl"]
+    result = command(machine, "tune", f"--family=own.py:{name}", *words)
+    result.stdout.fnmatch_lines(["*4*: * us with {'tile': 4}", "4 timed, 2 unsupported"])
+    assert result.ret == 0
+    assert [Winners(machine.path / "best.json").pick(rows) for rows in (3, 20)] == [{"tile": 4}, {"tile": 16}]
 
 
 def test_bad_configs_are_recorded_and_the_sweep_goes_on(project):

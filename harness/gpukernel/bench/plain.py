@@ -35,16 +35,27 @@ class SavedProblem(Problem):
     id: str = ""
     flops: int = 0
     bytes_moved: int = 0
+    sizes: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
         return self.code
 
 
-def as_saved(problem: Problem | None) -> Problem | None:
+def as_saved(problem: Any) -> Any:
     """Equal to what a file gives back for it."""
-    if problem is None or isinstance(problem, Gemm):
+    if problem is None or isinstance(problem, Gemm | SavedProblem):
         return problem
-    return SavedProblem(repr(problem), problem.id, problem.flops, problem.bytes_moved)
+    return SavedProblem(repr(problem), problem.id, problem.flops, problem.bytes_moved, sizes_of(problem))
+
+
+def sizes_of(problem: Any) -> tuple[int, ...]:
+    """What tells it from others of its kind, as far as integers do."""
+    if isinstance(problem, Gemm):
+        return problem.m, problem.n, problem.k, problem.batch
+    given = getattr(problem, "sizes", None) or [
+        getattr(problem, each.name) for each in dataclasses.fields(problem)
+    ]
+    return tuple(each for each in given if type(each) is int and each >= 0)
 
 
 def to_plain(value: Any) -> Any:

@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gpukernel.bench.gate import Comparison
 from gpukernel.bench.instruments import build_instruments
+from gpukernel.bench.plain import SavedProblem
 from gpukernel.bench.records import Baseline, Benchmark, Untimed
 from gpukernel.bench.roofline import roofline_of
 from gpukernel.bench.statistics import ratio
 from gpukernel.bench.timer import DEFAULT_BUDGET, Call, time_calls
 from gpukernel.bench.vendor import Cublas, NoCublasKernel, cublas
+from gpukernel.bench.workload import Workload, workload
 from gpukernel.check.contract import Run
-from gpukernel.check.engine import bound_call, check, random_operands
+from gpukernel.check.engine import check
 from gpukernel.check.operands import Prepare
 from gpukernel.core import journal
 from gpukernel.core.errors import CHECKS, CompiledOnly, Unsupported
@@ -32,8 +34,10 @@ _SECOND_LOOK = 3  # times the budget
 def benchmark(
     device: Device,
     run: Run,
-    problem: Problem | None = None,
+    problem: Any = None,
+    inputs: Any = None,
     *,
+    reference: Callable[..., object] | None = None,
     baseline: Run | Literal["cublas"] | None = None,
     prepare: Prepare | None = None,
     compute: str | None = None,
@@ -45,16 +49,21 @@ def benchmark(
     rested: bool = False,
     _judge: Callable[[Benchmark], Comparison] | None = None,
     _alone: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
+    **options: Any,
 ) -> Benchmark | Untimed:
     """Check `run` on `problem` by its contract, then time it on random data with cold caches.
 
-    Without a problem, `run` takes no arguments and is only timed; `flops` and `bytes_moved` then give its
+    Any other kernel is checked as by `check_kernel`: give its reference in place of the problem, or by
+    name, and its `inputs`. `options` are that check's other keywords.
+
+    Without either, `run` takes no arguments and is only timed; `flops` and `bytes_moved` then give its
     rates. `baseline` is another such `run`, or `"cublas"`, and is timed in turns with it. `budget` is the
     most seconds to sample each for, and `rested` is as in `time_calls`.
     Where there is no GPU it is checked but not timed, and asking the
     result for a figure raises `Unsupported`.
     """
     __tracebackhide__ = True
+    given, problem = problem, _checkable(problem, inputs, reference, options)
     if isinstance(baseline, str) and (baseline != "cublas" or not isinstance(problem, Gemm)):
         raise ValueError(f"baseline must be a function, or 'cublas' beside a Gemm, not {baseline!r}")
     name = name or _name_of(run)
@@ -65,7 +74,6 @@ def benchmark(
         flops, bytes_moved = flops or problem.flops, bytes_moved or problem.bytes_moved
     if device.info.mode != "hardware":
         return _not_timed(device, run if problem is None else None, name)
-    calls, rival, stream = _calls(device, run, problem, baseline, prepare, compute)
 
     def measure(seconds: float) -> Benchmark:
         timings = time_calls(device, calls, budget=seconds, rested=rested, stream=stream)
@@ -73,7 +81,15 @@ def benchmark(
         result = Benchmark(name, timings[0], problem, flops, bytes_moved, roofline, beside)
         return replace(result, comparison=_judge(result)) if _judge else result
 
-    with _alone():
+    with (
+        workload(device, problem) if problem else contextlib.nullcontext() as operands,
+        contextlib.ExitStack() as held,
+    ):
+        calls, rival, stream = _calls(device, run, problem, operands, baseline, prepare, compute)
+        if operands and problem is not given:
+            problem = SavedProblem(code=operands.description, id=operands.description)
+            bytes_moved = bytes_moved or operands.bytes_moved
+        held.enter_context(_alone())
         roofline = roofline_of(device, getattr(problem, "dtype", None), compute) if bytes_moved else None
         result = measure(budget)
         if result.comparison and result.comparison.verdict in ("slower", "undecided"):
@@ -81,6 +97,22 @@ def benchmark(
             if not is_suspect and result.comparison and result.comparison.verdict == "slower":
                 result = measure(_SECOND_LOOK * budget)  # which must hold twice
     return result
+
+
+def _checkable(problem: Any, inputs: Any, reference: Any, options: dict[str, Any]) -> Any:
+    if reference is None and callable(problem):
+        problem, reference = None, problem
+    if reference is None and inputs is None:
+        if options:
+            raise TypeError(
+                f"benchmark() takes {next(iter(options))!r} only if check_kernel does, with a reference"
+            )
+        return problem
+    if problem is not None or reference is None or inputs is None:
+        raise TypeError("give a problem, or else both a reference and its inputs")
+    from gpukernel.contracts.reference import Reference
+
+    return Reference(reference, inputs, **options)
 
 
 def _not_timed(device: Device, unchecked: Run | None, name: str) -> Untimed:
@@ -98,26 +130,24 @@ def _calls(
     device: Device,
     run: Run,
     problem: Problem | None,
+    operands: Workload | None,
     baseline: Any,
     prepare: Prepare | None,
     compute: str | None,
 ) -> tuple[list[Call], Run | None, object]:
     """What to time, the baseline if there is one, and the stream."""
     __tracebackhide__ = True
-    if problem is None:
+    if problem is None or operands is None:
         return [run, *filter(None, [baseline])], baseline, None
-    arrays = random_operands(device, problem)
     stream = device.stream() if getattr(problem, "stream", False) else None
-    calls = [bound_call(run, problem, arrays, prepare, stream)]
+    calls = [operands.bind(run, prepare, stream)]
     if baseline is None:
         return calls, None, stream
     try:
         rival = cublas(device, compute=compute) if baseline == "cublas" else baseline
         if not isinstance(rival, Cublas):
             check(device, rival, problem, compute=compute, skip=[name for name in CHECKS if name != "values"])
-        theirs = bound_call(
-            rival, problem, arrays, rival.prepare if isinstance(rival, Cublas) else None, stream
-        )
+        theirs = operands.bind(rival, rival.prepare if isinstance(rival, Cublas) else None, stream)
         theirs()
     except Unsupported as error:
         journal.record(

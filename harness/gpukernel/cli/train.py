@@ -25,6 +25,10 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"{args.output} holds a model that was not trained here; name another folder")
     sweep = sweeps.read_sweeps(args.sweeps)
     header, shapes = sweep.header, shapes_of(sweep)
+    if sweep.times() and not shapes:
+        raise ValueError(
+            "a saved model is for GEMMs; for other kernels, `tune --budget` learns from the sweep"
+        )
     trainer = Trainer(shapes, {"num_cus": header.multiprocessors}, args.trees)
     predictions = trainer.held_out()
     picks = {

@@ -56,7 +56,7 @@ def shapes_of(sweep: Sweep) -> list[Shape]:
             np.array([problem.flops / 1e12 / (each.seconds or 1) for each in timed]),
         )
         for problem, timed in sweep.times().items()
-        if problem.flops
+        if isinstance(problem, Gemm) and problem.flops
     ]
 
 
