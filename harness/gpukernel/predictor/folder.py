@@ -57,11 +57,9 @@ def read_spec(folder: Path) -> dict[str, Any]:
     for key, kind in _SPEC_TYPES.items():
         if spec.get(key) is not None and not isinstance(spec[key], kind):
             raise ModelError(f"{path} is damaged: {key} must be a {kind.__name__}")
-    if key := next(
-        (key for key, holds in _SPEC_ENTRIES.items() if not all(map(holds, (spec.get(key) or {}).values()))),
-        None,
-    ):
-        raise ModelError(f"{path} is damaged: {key} has an entry of the wrong kind")
+    for key, holds in _SPEC_ENTRIES.items():
+        if not all(map(holds, (spec.get(key) or {}).values())):
+            raise ModelError(f"{path} is damaged: {key} has an entry of the wrong kind")
     if spec.get("gpukernel_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise ModelError(
             f"{path} has format version {spec['gpukernel_version']!r:.20}: upgrade pytest-gpukernel"

@@ -33,7 +33,7 @@ _SETTINGS = {
     "num_threads": 1,
     "verbose": -1,
 }
-P = dict(power=1.0, kappa=1.0, local=0.34, spread=0.0)
+_LEAST_EVIDENCE, _OPTIMISM, _LOCAL_SHARE = 8, 1.0, 0.34
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,14 @@ class Evidence(NamedTuple):
 def choose(evidence: Sequence[Evidence], random: np.random.Generator, progress: float) -> list[list[int]]:
     """For each problem, the rows to time next. `progress` runs from 0 to 1 over the search."""
     known = [each for each in evidence if np.isfinite(each.seconds).any()]
-    models = _fit(known, random) if sum(len(each.rows) for each in known) >= P.get("start", 8) else []
+    models = _fit(known, random) if sum(len(each.rows) for each in known) >= _LEAST_EVIDENCE else []
     return [_pick(each, models, random, progress) if each.wanted else [] for each in evidence]
 
 
 def _fit(evidence: Sequence[Evidence], random: np.random.Generator) -> list[lightgbm.Booster]:
     table = np.vstack([each.space.features[each.rows] for each in evidence])
     # As a share of the best speed so far, since how slow the slow ones are hardly matters.
-    target = np.concatenate([(each.seconds.min() / each.seconds) ** P["power"] for each in evidence])
+    target = np.concatenate([each.seconds.min() / each.seconds for each in evidence])
     data = lightgbm.Dataset(table, target, params=_SETTINGS, free_raw_data=False)
     seeds = random.integers(2**31, size=_MODELS)
     return [lightgbm.train({**_SETTINGS, "seed": int(seed)}, data, _TREES) for seed in seeds]
@@ -103,7 +103,7 @@ def _pick(
     space = known.space
     if models:
         guesses = np.array([model.predict(space.features, num_threads=1) for model in models])
-        merit = guesses.mean(0) + P["kappa"] * guesses.std(0)
+        merit = guesses.mean(0) + _OPTIMISM * guesses.std(0)
     else:
         merit = random.random(len(space.features)) if space.prior is None else space.prior.copy()
     merit = merit + 1e-9 * random.random(len(merit))
@@ -113,7 +113,7 @@ def _pick(
         near = (space.levels != space.levels[known.rows[np.argmin(known.seconds)]]).sum(1) == 1
     picks: list[int] = []
     for _ in range(known.wanted):
-        is_local = random.random() < P["local"] and np.isfinite(merit[near]).any()
+        is_local = random.random() < _LOCAL_SHARE and np.isfinite(merit[near]).any()
         picks.append(int(np.argmax(np.where(near, merit, -np.inf) if is_local else merit)))
         merit[picks[-1]] = -np.inf
     return picks
@@ -128,7 +128,7 @@ def _column(values: list[Any]) -> tuple[Numbers, bool]:
 
 
 def _combined(parameters: list[Numbers], axes: list[Numbers]) -> list[Numbers]:
-    """Products and ratios, which trees cannot work out: a tile's area, its share for a warp, the tiles in all."""
+    """Products and ratios, which trees cannot work out: a tile's area, a warp's share, the tiles in all."""
     pairs = [one + other for one, other in itertools.combinations(parameters, 2)]
     found = pairs + [one - other for one, other in itertools.combinations(parameters, 2)]
     found += [axis - each for axis in axes for each in parameters]
