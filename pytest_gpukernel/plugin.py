@@ -13,6 +13,7 @@ from pytest_gpukernel import _compat, options
 # Each is a plugin of its own. Of the wrappers marked `trylast`, a later part's is nearer to the test.
 _PARTS = (
     "markers",
+    "frameworks",
     "outcomes",
     "fixtures",
     "sharing",

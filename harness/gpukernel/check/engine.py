@@ -17,6 +17,7 @@ from gpukernel.core import journal, settings
 from gpukernel.core.errors import CHECKS, KernelCheckError
 from gpukernel.core.problem import Problem
 from gpukernel.device import Array, Device
+from gpukernel.frameworks.hosting import triton_on
 
 
 def check(
@@ -39,12 +40,13 @@ def check(
     if compute is not None and compute not in kind.computes:
         raise ValueError(f"compute must be None or one of {', '.join(kind.computes)}, not {compute!r}")
     session = Session(device, run, prepare, compute, _chosen_checks(skip), _chosen_seed(seed))
-    with contextlib.closing(kind(session, problem)) as contract:
-        journal.record(journal.Checking(contract.describe(problem)[0]))
-        if (failure := first_failure(contract)) is None:
-            return
-        found = contract.refine(failure, _investigate(contract, failure))
-    raise _error(contract, failure, found) from failure.outcome.fault
+    with triton_on(device):
+        with contextlib.closing(kind(session, problem)) as contract:
+            journal.record(journal.Checking(contract.describe(problem)[0]))
+            if (failure := first_failure(contract)) is None:
+                return
+            found = contract.refine(failure, _investigate(contract, failure))
+        raise _error(contract, failure, found) from failure.outcome.fault
 
 
 def first_failure(contract: Contract[Any]) -> Failure | None:

@@ -129,6 +129,9 @@ class Settings:
     sanitizer = Option(
         one_of(*_SANITIZERS), None, f"run GPU tests under compute-sanitizer: {', '.join(_SANITIZERS)}", "TOOL"
     )
+    triton = Option(
+        switch, False, "run every test on the device, with CPU tensors for CUDA's on the emulator"
+    )
     fit_workers = Option(switch, False, "make `-n auto` fit the GPUs, the memory and the cores")
     claim_marker = Option(switch, False, "act on the gpu marker even where the project registers it")
 

@@ -97,6 +97,8 @@ class TensorLayout(NamedTuple):
     box: tuple[int, ...]
     swizzle: int  # 0, 32, 64 or 128 bytes
     l2_promotion: int  # 0, 64, 128 or 256 bytes
+    fills_with_nan: bool = False  # outside the tensor, and not with zeros
+    rounds_to_tf32: bool = False
 
 
 # Takes the arguments and the address of 16 bytes for the result.

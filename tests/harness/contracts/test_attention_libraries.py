@@ -86,10 +86,10 @@ def test_flex_attention(gpu):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_triton(gpu, causal):
+def test_triton(device, causal):
     pytest.importorskip("triton")
     from tests.harness.contracts.triton_attention import attention
 
     cases = attention_cases(dtype="bf16", head_dim=64, causal=causal)
-    for problem in cases[3::4] if gpu.emulated else cases:
-        check_attention(gpu, attention, problem)
+    for problem in cases[3::4] if device.emulated else cases:
+        check_attention(device, attention, problem)

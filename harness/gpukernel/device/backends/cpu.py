@@ -37,6 +37,7 @@ _TENSOR_MAP_TYPES = {
         ["uint8", "uint16", "uint32", "int32", "uint64", "int64", "fp16", "fp32", "fp64", "bf16"]
     )
 }
+_TENSOR_MAP_TF32 = 11
 
 
 class _TensorMap(ctypes.Structure):
@@ -152,7 +153,9 @@ class CpuBackend:
         ones, size = (1,) * (_MAX_RANK - len(layout.sizes)), layout.element.size
         axes = (*layout.box, *ones), (*layout.sizes, *ones), (size, *layout.strides)
         data_type = _TENSOR_MAP_TYPES.get(layout.element.name, _TENSOR_MAP_TYPES[f"uint{8 * size}"])
-        return bytes(_TensorMap(layout.address, size, len(layout.sizes), layout.swizzle, *axes, data_type))
+        data_type = _TENSOR_MAP_TF32 if layout.rounds_to_tf32 else data_type
+        first = layout.address, size, len(layout.sizes), layout.swizzle
+        return bytes(_TensorMap(*first, *axes, data_type, 0, layout.fills_with_nan))
 
     def synchronize(self, stream: int | None = None) -> None:
         __tracebackhide__ = True

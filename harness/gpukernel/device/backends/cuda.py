@@ -168,6 +168,7 @@ class CudaBackend(GpuBackend):
     def encode_tensor_map(self, layout: TensorLayout) -> bytes:
         cu, element = self._cu, layout.element
         data_type = _TENSOR_MAP_TYPES.get(element.name, f"UINT{element.bits}")
+        data_type = "TFLOAT32" if layout.rounds_to_tf32 else data_type
         swizzle = f"{layout.swizzle}B" if layout.swizzle else "NONE"
         promotion = f"L2_{layout.l2_promotion}B" if layout.l2_promotion else "NONE"
         encoded = self._call(
@@ -182,7 +183,7 @@ class CudaBackend(GpuBackend):
             cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
             getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
             getattr(cu.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"),
-            cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            cu.CUtensorMapFloatOOBfill(int(layout.fills_with_nan)),
         )
         return ctypes.string_at(encoded.getPtr(), 128)
 

@@ -36,6 +36,7 @@ EXPORT int gpukernel_capacity(size_t* multiprocessors, size_t* total_bytes, size
 
 EXPORT int gpukernel_allocate(void** pointer, size_t* bytes, size_t guarded) { return allocate_pages(pointer, bytes, guarded); }
 EXPORT int gpukernel_free(void* pointer) { return release(pointer); }
+EXPORT int gpukernel_owns(size_t* answer, void* pointer) { return *answer = is_device_memory(pointer), SUCCESS; }
 
 EXPORT int gpukernel_copy(void* to, size_t to_pitch, void* from, size_t from_pitch, size_t width, size_t rows,
                           ihipStream_t* stream) {

@@ -1,0 +1,1 @@
+"""torch and Triton. A module here is imported only once the user's code has imported its framework."""

@@ -1,0 +1,54 @@
+from importlib.util import find_spec
+
+import pytest
+
+pytestmark = pytest.mark.skipif(
+    not (find_spec("torch") and find_spec("triton")), reason="needs torch and Triton"
+)
+
+SUITE = """
+import pytest, torch, triton, triton.language as tl
+
+@triton.jit
+def double(x, size: tl.constexpr):
+    tl.store(x + tl.arange(0, size), 2 * tl.load(x + tl.arange(0, size)))
+"""
+
+
+def test_a_compile_only_job_compiles_for_each_target(project):
+    project.makepyfile(
+        SUITE
+        + """
+@pytest.mark.parametrize("size", [4, 3])
+def test_it(device, size):
+    x = torch.from_dlpack(device.empty(size, "fp32")).fill_(1)
+    double[(1,)](x, size)
+    assert x.sum() == 2 * size
+"""
+    )
+    result = project.run_pytest("--gpukernel-compile-only", "--gpukernel-arch=sm_90,gfx942")
+    result.stdout.fnmatch_lines(["*must be a power of 2*", "*2 failed*2 compiled*"])
+
+
+def test_a_suite_that_expects_a_card_runs_unedited(project):
+    project.makepyfile(
+        SUITE
+        + """
+SMS = torch.cuda.get_device_properties("cuda").multi_processor_count
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a card")
+@pytest.mark.parametrize("factor", [2, 3])
+def test_it(factor):
+    torch.manual_seed(0)
+    x = torch.randn(4, device="cuda", generator=torch.Generator("cuda"))
+    y = x.clone().cuda().to("cuda:0")
+    assert y.is_cuda and SMS and torch.cuda.get_device_capability() == (9, 0)
+    with torch.cuda.device(y.device):
+        double[(1,)](y, 4)
+    torch.cuda.synchronize()
+    torch.testing.assert_close(y, factor * x)
+"""
+    )
+    result = project.run_pytest("--gpukernel-triton", "--gpukernel-arch=sm_90")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["*Tensor-likes are not close*", "2 tests emulated*"])
