@@ -46,12 +46,11 @@ def base_temporary_folder(config: pytest.Config) -> Path | None:
     return factory.getbasetemp() if factory else None
 
 
-def capture_into(config: pytest.Config, output: int, errors: int) -> None:
-    """Make pytest's capture of the file descriptors use these two files."""
+def capture_files(config: pytest.Config) -> list[int]:
+    """The descriptors of the files that take output and errors; none unless pytest captures descriptors."""
     capture = getattr(config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
-    for stream, descriptor in (("out", output), ("err", errors)):
-        if hasattr(each := getattr(capture, stream, None), "targetfd"):
-            os.dup2(descriptor, each.tmpfile.fileno())  # type: ignore[union-attr]
+    streams: list[Any] = [getattr(capture, name, None) for name in ("out", "err")]
+    return [each.tmpfile.fileno() for each in streams if hasattr(each, "targetfd")]
 
 
 @contextlib.contextmanager

@@ -9,6 +9,8 @@ import sys
 import tempfile
 from typing import IO, TypeVar
 
+from pytest_gpukernel import truncation
+
 _STREAMS = {1: "stdout", 2: "stderr"}
 _Self = TypeVar("_Self", bound="Capture")
 
@@ -17,6 +19,7 @@ class Capture:
     """A context manager that takes all output to file descriptor 1, or 2. Read it with `capture()`.
 
     It gets `print`, C's `printf`, `std::cout` and a kernel's `printf`, for which it waits.
+    In a GPU test, output of over 256 MiB loses its middle.
     """
 
     def __init__(self, fd: int = 1) -> None:
@@ -34,6 +37,7 @@ class Capture:
         with contextlib.ExitStack() as undo:
             # A file, unlike a pipe, never fills up and blocks the writer.
             file = undo.enter_context(tempfile.TemporaryFile(buffering=0))
+            truncation.allow(file.fileno())
             original = os.dup(self._fd)
             undo.callback(os.close, original)
             os.dup2(file.fileno(), self._fd)

@@ -3,36 +3,68 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import pytest
 
+from gpukernel.core import settings
 from gpukernel.core.errors import DeviceError
-from pytest_gpukernel import breadcrumbs, options, roles
+from pytest_gpukernel import breadcrumbs, markers, options, roles
 
 if TYPE_CHECKING:
     from gpukernel.device import Device
+    from gpukernel.device.backend import DeviceInfo
 
 
-def any_device(config: pytest.Config, arch: str | None = None) -> Device:
-    """The GPU, else the emulator; or a stand-in that only compiles. `arch` is one of the option's."""
-    if options.of(config).required:
-        return card(config)
+class Place(NamedTuple):
+    """Where a test that takes `device` runs. Without `arch`, the emulator imitates the run's card."""
+
+    backend: str
+    arch: str | None
+
+
+def places(config: pytest.Config, *, cards_only: bool = False) -> dict[str, Place]:
+    """Each by its part of a test's id. Beside a card, `--gpukernel-arch` is for the emulator alone."""
+    given = options.of(config)
+    if len(given.backends) == 1 or given.compile_only:
+        return {arch or "": Place(given.backend, arch) for arch in given.archs or [None]}
+    found = {}
+    for backend in given.backends:
+        if backend != "cpu":
+            found[backend] = Place(backend, None)
+        elif not cards_only:
+            found |= {f"cpu-{arch}": Place("cpu", arch) for arch in given.archs if given.archs[1:]} or {
+                "cpu": Place("cpu", given.arch)
+            }
+    return found
+
+
+def place_of(item: pytest.Item) -> Place:
+    chosen = getattr(getattr(item, "callspec", None), "params", {}).get(markers.DEVICE_FIXTURE)
+    return chosen or next(iter(places(item.config, cards_only=markers.needs_card(item)).values()))
+
+
+def any_device(config: pytest.Config, place: Place | None = None) -> Device:
+    """The GPU, else the emulator; or a stand-in that only compiles."""
+    given, place = options.of(config), place or next(iter(places(config).values()))
+    if given.required and (place.backend != "cpu" or len(given.backends) == 1):
+        return card(config, place.backend)
     with breadcrumbs.of(config).waiting():
-        return _open(config, arch)
+        return _open(config, place)
 
 
-def card(config: pytest.Config) -> Device:
+def card(config: pytest.Config, backend: str | None = None) -> Device:
     """A real GPU, or a skip."""
-    backend = options.of(config).backend
+    place = next(iter(places(config, cards_only=True).values()))
+    place = place._replace(backend=backend or place.backend)
     if options.of(config).compile_only:
         _do_without(config, "this run only compiles")
-    if backend == "cpu":
+    if place.backend == "cpu":
         _do_without(config, "the backend is cpu")
     with breadcrumbs.of(config).waiting():
-        if not _gpu_count(backend):
+        if not _gpus(place.backend):
             _do_without(config, "none was found")
-        return _open(config, None)
+        return _open(config, place)
 
 
 def opened() -> list[Device]:
@@ -41,25 +73,27 @@ def opened() -> list[Device]:
     return list(opening.opened_devices()) if opening else []
 
 
-def _open(config: pytest.Config, arch: str | None) -> Device:
+def _open(config: pytest.Config, place: Place) -> Device:
     from gpukernel.device import opening
 
-    backend = options.of(config).backend
-    arch = arch or options.of(config).arch
+    backend, arch = place
     if options.of(config).compile_only:
         return opening.open_compile_only(arch or opening.DEFAULT_IMITATION)
-    index = roles.from_controller(config).get("index", 0) % (_gpu_count(backend) or 1)
+    if backend == "cpu" and not arch:
+        arch = next((gpu.arch.name for each in options.of(config).backends for gpu in _gpus(each)), None)
+    index = roles.from_controller(config).get("index", 0) % (len(_gpus(backend)) or 1)
     try:
-        return opening.open_device(backend, index=index, arch=arch)
+        with settings.override(backend=backend):  # or `auto` would mean the first of the run's
+            return opening.open_device(backend, index=index, arch=arch)
     except DeviceError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
-def _gpu_count(backend: str) -> int:
+def _gpus(backend: str) -> list[DeviceInfo]:
     from gpukernel.device import visible_gpus
 
     try:
-        return len(visible_gpus(backend))
+        return visible_gpus(backend)
     except DeviceError as error:
         raise pytest.fail.Exception(str(error), pytrace=False) from None
 

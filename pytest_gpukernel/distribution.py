@@ -37,7 +37,12 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
     host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = [len(os.sched_getaffinity(0)), host_bytes // _HOST_BYTES_PER_WORKER]
-    if not options.of(config).compile_only and (gpus := visible_gpus(options.of(config).backend)):
+    gpus = (
+        []
+        if options.of(config).compile_only
+        else max(map(visible_gpus, options.of(config).backends), key=len)
+    )
+    if gpus:
         limits.append(
             len(gpus) * min(_WORKERS_PER_GPU, *(each.memory // _DEVICE_BYTES_PER_WORKER for each in gpus))
         )

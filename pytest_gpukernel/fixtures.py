@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_gpukernel import devices, markers, options
+from pytest_gpukernel import devices, markers
 from pytest_gpukernel.capture import CaptureFixture
 
 if TYPE_CHECKING:
@@ -61,9 +61,12 @@ def capture_fd(request: pytest.FixtureRequest) -> CaptureFixture:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    archs = options.of(metafunc.config).archs
-    if len(archs) > 1 and markers.DEVICE_FIXTURE in metafunc.fixturenames:
-        metafunc.parametrize(markers.DEVICE_FIXTURE, archs, indirect=True, scope="session")
+    if markers.DEVICE_FIXTURE not in metafunc.fixturenames or len(devices.places(metafunc.config)) == 1:
+        return
+    places = devices.places(metafunc.config, cards_only=markers.needs_card(metafunc.definition))
+    metafunc.parametrize(
+        markers.DEVICE_FIXTURE, [*places.values()], ids=[*places], indirect=True, scope="session"
+    )
 
 
 @pytest.hookimpl(wrapper=True, trylast=True)

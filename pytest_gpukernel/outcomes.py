@@ -34,8 +34,10 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
         stack.enter_context(journal.listening(crumbs.follow))
         stack.enter_context(journal.listening(functools.partial(_note, item, records.of(item))))
         if markers.is_ours(item):
-            chosen = _arch_of(item) or options.of(item.config).arch
-            stack.enter_context(settings.override(seed=records.seed(item.config), arch=chosen))
+            place = devices.place_of(item)._asdict()
+            if len(options.of(item.config).backends) == 1:
+                del place["backend"]  # a test may choose another through its variable
+            stack.enter_context(settings.override(seed=records.seed(item.config), **place))
         return (yield)
 
 
@@ -49,8 +51,10 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     except ValueError as error:
         raise pytest.fail.Exception(f"gpu_timeout: {error}", pytrace=False) from None
     records.of(item)["seed"] = records.seed(item.config)
-    needs_card = markers.needs_card(item)
-    device = devices.card(item.config) if needs_card else devices.any_device(item.config, _arch_of(item))
+    config, place = item.config, devices.place_of(item)
+    device = (
+        devices.card(config, place.backend) if markers.needs_card(item) else devices.any_device(config, place)
+    )
     for patterns in demands:
         if not any(arch.matches(device.info.target, pattern) for pattern in patterns):
             pytest.skip(f"needs {' or '.join(patterns)}, not {device.arch}")
@@ -107,11 +111,6 @@ def pytest_runtest_makereport(
     return report
 
 
-def _arch_of(item: pytest.Item) -> str | None:
-    chosen: str | None = getattr(getattr(item, "callspec", None), "params", {}).get(markers.DEVICE_FIXTURE)
-    return chosen
-
-
 def _note(item: pytest.Item, record: records.Record, entry: journal.Entry) -> None:
     if isinstance(entry, journal.Launching):
         if "mode" not in record:  # a test that opened a device itself
@@ -136,7 +135,7 @@ def _excuse(item: pytest.Item, call: pytest.CallInfo[None]) -> bool:
     if isinstance(error, CompiledOnly):
         records.of(item)["compiled"] = True
         reason = f"compiled for {records.of(item).get('arch', 'a GPU')}, not run"
-    elif isinstance(error, Unsupported):
+    elif isinstance(error, Unsupported) and not options.of(item.config).no_skips:
         reason = str(error)
         records.of(item).setdefault("seed", records.seed(item.config))
     else:
@@ -154,14 +153,19 @@ def _raised_by_us(path: str) -> bool:
 
 def _explain(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport) -> None:
     record, crumbs = records.of(item), breadcrumbs.of(item.config)
-    if call.excinfo:
-        record["finding"] = records.finding(call.excinfo.value, crumbs["kernel"])
-        # The emulator recovers, but a kernel that strayed may first have hit memory that was mapped.
-        if any(isinstance(error, DeviceFault) for error in _causes(call.excinfo.value)):
-            item.stash[NEEDS_RESTART] = True
+    error = call.excinfo.value if call.excinfo else None
+    if error:
+        record["finding"] = records.finding(error, crumbs["kernel"])
+    # The emulator recovers, but a kernel that strayed may first have hit memory that was mapped.
+    if any(isinstance(each, DeviceFault) for each in _causes(error)):
+        item.stash[NEEDS_RESTART] = True
     if DEVICE not in item.stash:
         return
     text = records.context(item, record, crumbs)
+    if isinstance(error, Unsupported):
+        text += f"\nThis would be a skip, but for {options.origin(item.config, 'no_skips')}."
+    elif item.stash.get(NEEDS_RESTART, False) and record["mode"] == "hardware":
+        text += f"\n{records.advice_to_emulate(item, record)}"
     if add_section := getattr(report.longrepr, "addsection", None):
         add_section("gpukernel", text)
     else:

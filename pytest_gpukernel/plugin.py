@@ -14,6 +14,8 @@ from pytest_gpukernel import _compat, options
 _PARTS = (
     "markers",
     "frameworks",
+    "truncation",
+    "selection",
     "outcomes",
     "fixtures",
     "sharing",

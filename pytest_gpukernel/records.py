@@ -70,7 +70,11 @@ def finding(error: BaseException, kernel: str) -> Record:
     if isinstance(error, KernelCheckError) and not facts.get("cause"):
         facts["cause"] = f"the {error.check} check failed"
     if not facts.get("cause"):
-        line = (isinstance(error, CompileError) and error.diagnostic) or message.splitlines()[0]
+        line = message.splitlines()[0]
+        if isinstance(error, CompileError) and error.diagnostic:
+            # One error is one cause, wherever it is met, and whatever was launched before.
+            start = next(re.finditer(r"(?:\b(?:fatal|catastrophic) )?\berror\b|$", error.diagnostic)).start()
+            facts["place"], line, kernel = error.diagnostic[:start].strip(" :"), error.diagnostic[start:], ""
         if isinstance(error, DeviceFault):  # addresses and threads differ from case to case
             line = re.sub(r"\b0x[0-9a-f]+|\([\d, ]+\)", "...", line)
         facts["cause"] = f"{type(error).__name__}: {line.strip()[:200]}"
@@ -91,6 +95,18 @@ def context(item: pytest.Item, record: Record, crumbs: breadcrumbs.Breadcrumbs) 
     return "\n".join(f"{name + ':':<13}{text}" for name, text in lines.items() if text)
 
 
+def advice_to_emulate(item: pytest.Item, record: Record) -> str:
+    """For a fault on a card."""
+    given = options.of(item.config)
+    if "cpu" in given.backends:
+        how = "see this test's run on the cpu backend"
+    else:
+        name = item.nodeid if len(given.backends) == 1 else item.nodeid.partition("[")[0]
+        words = ["--gpukernel-backend=cpu", f"--gpukernel-arch={','.join(given.archs) or record['arch']}"]
+        how = f"run\n{shlex.join([*_start_of_command(item, name), *words])}"
+    return f"A card gives no operand or source line for a fault, but the emulator does: {how}"
+
+
 def describe_device(record: Record) -> str:
     return {
         "hardware": "{device} ({arch}, {backend})",
@@ -99,13 +115,19 @@ def describe_device(record: Record) -> str:
     }[record["mode"]].format_map(record)
 
 
-def _command(item: pytest.Item, record: Record) -> str:
+def _start_of_command(item: pytest.Item, nodeid: str) -> list[str]:
     config = item.config
-    file, mark, name = item.nodeid.partition("::")
+    file, mark, name = nodeid.partition("::")
     path = os.path.relpath(config.rootpath / file, config.invocation_params.dir) if file else str(item.path)
-    words = ["pytest", path + mark + name, f"--gpukernel-seed={seed(config)}"]
+    return ["pytest", path + mark + name, f"--gpukernel-seed={seed(config)}"]
+
+
+def _command(item: pytest.Item, record: Record) -> str:
+    config, words = item.config, _start_of_command(item, item.nodeid)
     if record.get("mode") == "compile-only":
         words.append("--gpukernel-compile-only")
+    elif len(backends := options.of(config).backends) > 1:
+        words.append(f"--gpukernel-backend={','.join(backends)}")
     elif "backend" in record:
         words.append(f"--gpukernel-backend={record['backend']}")
     if archs := options.of(config).archs:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_gpukernel import options, records, roles
+from gpukernel.core import files
+from pytest_gpukernel import options, records, roles, selection, storing
 
 if TYPE_CHECKING:
     from gpukernel.bench.history import Reference, SavedTime
@@ -65,14 +65,6 @@ def _earlier(config: pytest.Config) -> list[Run]:
     return config.stash[_EARLIER]
 
 
-@contextlib.contextmanager
-def _as_usage_error() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError) as error:
-        raise pytest.UsageError(str(error)) from None
-
-
 class Results:
     def __init__(self, config: pytest.Config) -> None:
         self._config, given = config, options.of(config)
@@ -81,13 +73,17 @@ class Results:
         self._unfinished: set[str] = set()
         self._written: list[str] = []
         self._run: Run | None = None
-        if self._save or self._compare:
+        if self._save:
             from gpukernel.bench import results
 
-            with _as_usage_error():  # before the tests have taken their time
+            with storing.as_usage_error(config, "save"):
+                results.check_replaceable(self._save)
+        if self._compare:
+            with storing.as_usage_error(config, "compare"):
                 _earlier(config)
-                if self._save:
-                    results.check_replaceable(self._save)
+        for path in self._reports:
+            with storing.as_usage_error(config, "report"):
+                files.check_writable(path)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._unfinished.add(nodeid)
@@ -124,11 +120,7 @@ class Results:
             self._test(nodeid)["outcome"] = "interrupted"
         interrupted = bool(self._unfinished) or session.exitstatus == pytest.ExitCode.INTERRUPTED
         self._run = results.Run.now(self._results(), self._config.rootpath, interrupted=interrupted)
-        try:
-            self._write(self._run)
-        except (OSError, ValueError) as error:
-            self._written.append(f"the results could not be written: {error}")
-            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+        self._write(session, self._run)
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -151,12 +143,15 @@ class Results:
 
         return (from_plain(Result, test) for test in self._tests.values())
 
-    def _write(self, run: Run) -> None:
+    def _write(self, session: pytest.Session, run: Run) -> None:
         from gpukernel import report
         from gpukernel.bench import results
 
         if self._save and run.tests:
-            self._written.append(f"results saved to {results.save(run, self._save)}")
+            with storing.as_summary_line(session, self._save, self._written):
+                path = results.save(run, self._save, partial=not selection.is_whole(session))
+                self._written.append(f"results saved to {path}")
         for path in self._reports:
-            report.write(path, [*_earlier(self._config), run])
-            self._written.append(f"report written to {path}")
+            with storing.as_summary_line(session, path, self._written):
+                report.write(path, [*_earlier(self._config), run])
+                self._written.append(f"report written to {path}")

@@ -32,6 +32,7 @@ class Summary:
         self._tests: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # by mode and device
         self._skipped: set[str] = set()
         self._findings: defaultdict[tuple[str, str], list[str]] = defaultdict(list)  # by kernel and cause
+        self._places: defaultdict[str, dict[str, None]] = defaultdict(dict)  # of each compile error, in order
         self._builds: Counter[str] = Counter()
         self._remarks: Counter[str] = Counter()
         self._leaks: dict[str, int] = {}
@@ -44,6 +45,8 @@ class Summary:
             self._leaks[report.nodeid] = leaked
         if report.failed and (finding := record.get("finding")):
             self._findings[finding["kernel"], finding["cause"]].append(report.nodeid)
+            if place := finding.get("place"):
+                self._places[finding["cause"]][place] = None
         status = records.status(report)
         if record and status == "skipped" and not hasattr(report, "wasxfail"):
             self._skipped.add(report.nodeid)
@@ -96,6 +99,7 @@ class Summary:
         findings = sorted(self._findings.items(), key=lambda finding: -len(finding[1]))
         lines = [
             f"{_count(len(tests), 'failure')}{f' in {kernel}' if kernel else ''}: {cause}\n"
+            f"{_places_line([*self._places[cause]])}"
             f"    {'as in ' if len(tests) > 1 else ''}{tests[0]}"
             for (kernel, cause), tests in findings
         ]
@@ -105,6 +109,11 @@ class Summary:
         if len(lines) <= _MOST_LINES + 1 or self._config.getoption("verbose") > 0:
             return lines
         return [*lines[:_MOST_LINES], f"and {len(lines) - _MOST_LINES} more (-v shows them)"]
+
+
+def _places_line(places: list[str]) -> str:
+    others = f", and {_count(len(places) - 1, 'other place')}" if places[1:] else ""
+    return f"    at {places[0]}{others}\n" if places else ""
 
 
 def _count(number: int, noun: str) -> str:

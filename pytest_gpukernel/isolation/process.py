@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from gpukernel.core.processes import Child
-from pytest_gpukernel import _compat, breadcrumbs, options, records, roles
+from pytest_gpukernel import _compat, breadcrumbs, options, records, roles, truncation
 from pytest_gpukernel.capture import flush_host, read_whole
 from pytest_gpukernel.isolation import runner, sanitizer
 
@@ -41,9 +41,11 @@ class RunnerProcess(Child):
         else:
             prepare_to_fork()
             self.fork(lambda channel: runner.serve_after_fork(session, channel, self._files))
+        self.limiter = truncation.Limiter(self.pid, self._files[1:3])
 
     def output(self) -> list[str]:
         """The test's output and errors that were not yet reported, and its Python stack if it crashed."""
+        self.limiter.enforce()
         return [read_whole(each) for each in self._files[1:]]
 
     def _start_pytest(self, config: pytest.Config, folder: Path | None) -> None:

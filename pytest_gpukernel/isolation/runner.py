@@ -10,6 +10,7 @@ import math
 import os
 import pickle
 import signal
+import sys
 import traceback
 import warnings
 from collections.abc import Generator
@@ -144,7 +145,8 @@ class Runner:
 
     def _share_output(self, output: int, errors: int, stack: int) -> None:
         """Capture into the supervisor's files, so that it has what a dying test wrote."""
-        _compat.capture_into(self._config, output, errors)
+        for shared, own in zip((output, errors), _compat.capture_files(self._config), strict=False):
+            os.dup2(shared, own)
         libc = ctypes.CDLL(None)
         libc.setvbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None, _UNBUFFERED, 0)
         faulthandler.enable(stack, all_threads=False)
@@ -183,6 +185,22 @@ class Runner:
 
     def pytest_enter_pdb(self) -> None:
         self._breadcrumbs.allow(math.inf)
+        self.pytest_timeout_cancel_timer()
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> bool | None:
+        """pytest-timeout's signal waits for Python, which a hung kernel never returns to.
+
+        So the supervisor keeps that time too. It also stands in for the thread, which would end this process.
+        """
+        if sys.modules["pytest_timeout"].is_debugging():
+            return None
+        self._channel.send("pytest-timeout", settings.timeout, settings.method == "signal")
+        return settings.method == "thread" or None
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_cancel_timer(self) -> None:
+        self._channel.send("pytest-timeout", math.inf, False)
 
     def _start_phase(self, item: pytest.Item) -> None:
         self._breadcrumbs.keep_state(records.of(item))

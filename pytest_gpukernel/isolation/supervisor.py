@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import time
 import warnings
 from typing import Any
 
 import pytest
 
-from pytest_gpukernel import _compat, markers, records
+from pytest_gpukernel import _compat, markers, records, truncation
 from pytest_gpukernel.isolation.process import RunnerProcess
 from pytest_gpukernel.roles import is_handed_over
 
-_MOST_OUTPUT = 2**20  # characters of each stream that a crash report keeps
-_POLL_SECONDS = 0.1
+_SIGNAL_SECONDS = 1.0  # for pytest-timeout's own signal to end the test, which keeps the process
 
 
 class Supervisor:
@@ -65,9 +65,10 @@ class Supervisor:
 
     def _follow(self, runner: RunnerProcess, item: pytest.Item) -> str | None:
         """Pass on what the runner says until the test is over. Returns why it is not, if it never will be."""
+        limit = alarm = math.inf
         while True:
             try:
-                patience = min(_POLL_SECONDS, runner.breadcrumbs.seconds_left())
+                patience = min(truncation.POLL_SECONDS, runner.breadcrumbs.seconds_left())
                 kind, *content = runner.receive(patience) or ("",)
             except EOFError:
                 return f"the test's process {runner.fate(5)}"
@@ -76,10 +77,16 @@ class Supervisor:
                 return None
             if kind == "caught up?":
                 runner.send("go on")
+            elif kind == "pytest-timeout":
+                limit, alarm = content[0], time.monotonic() + content[0] + _SIGNAL_SECONDS * content[1]
             elif kind:
                 self._handle(item, kind, *content)
             elif runner.breadcrumbs.seconds_left() <= 0:
                 return f"the test overran its timeout of {markers.timeout(item):g} s"
+            elif time.monotonic() >= alarm:
+                return f"Timeout: the test overran pytest-timeout's limit of {limit:g} s"
+            else:
+                runner.limiter.enforce()
 
     def _handle(self, item: pytest.Item, kind: str, *content: Any) -> None:
         hook = self._config.hook
@@ -111,7 +118,7 @@ class Supervisor:
         crumbs, phase = runner.breadcrumbs, self._phase or "teardown"
         record = {**records.of(item), **runner.breadcrumbs.state(), "seed": records.seed(self._config)}
         finding = {"cause": cause, "kernel": crumbs["kernel"], "message": cause}
-        output, errors, stack = (text[-_MOST_OUTPUT:] for text in runner.output())
+        output, errors, stack = runner.output()
         text = "\n\n".join(
             filter(None, (f"{cause}, during {phase}", records.context(item, record, crumbs), stack))
         )

@@ -39,7 +39,9 @@ def test_a_dropped_k_step_is_one_finding(project, example):
 def test_a_compile_error_shows_the_users_line(project, example):
     kernel = project.path / "sgemm.cu"
     kernel.write_text(kernel.read_text().replace("float sum = 0;", "float sum = zero;"))
-    project.run_pytest("-x").stdout.re_match_lines([r"1 failure: CompileError: .*sgemm\.cu.11.*zero"])
+    project.run_pytest("-x").stdout.re_match_lines(
+        [r"1 failure: CompileError: .*zero", r"    at .*sgemm\.cu.11"]
+    )
 
 
 def test_a_project_that_does_not_use_it_pays_nothing(project, monkeypatch):
@@ -142,7 +144,7 @@ def test_compile_only_builds_for_each_target_and_passes_nothing(project, example
     assert len(ElementTree.parse(project.path / "junit.xml").findall(".//skipped")) == 6
     table = PackedKernelArchive.read(project.path / "all.kpack").toc
     assert {name.partition("@")[0]: sorted(targets) for name, targets in table.items()} == {
-        name: ["gfx942", "sm_80", "sm_90"] for name in ("sgemm", "check_step")
+        name: ["gfx942", "sm_80", "sm_90"] for name in ("sgemm", "check_step", "perturb")
     }
     options = (
         "--gpukernel-compile-only",
@@ -245,3 +247,52 @@ def test_a_backend_with_no_card_is_never_a_quiet_fall_back(project):
     result = project.run_pytest("--gpukernel-backend=cuda")
     result.assert_outcomes(errors=1)
     assert not visible_gpus()
+
+
+def test_one_compile_error_in_several_files_is_one_finding(project):
+    project.makefile(".cu", **dict.fromkeys("abc", "#error no such card"))
+    project.makepyfile("""
+    import pathlib, pytest
+    @pytest.mark.parametrize("name", "abc")
+    def test_it(device, name): device.kernel(pathlib.Path(name + ".cu"), name)
+    """)
+    lines = ["3 failures: CompileError: *no such card*", "    at *a.cu?1*, and 2 other places"]
+    project.run_pytest("--gpukernel-compile-only").stdout.fnmatch_lines(lines, consecutive=True)
+
+
+def test_no_skips_fails_what_the_device_cannot_run_and_nothing_else(project):
+    project.makepyfile("""
+    import pytest
+    from gpukernel import Unsupported
+    def test_lacking(device): raise Unsupported("no tcgen05")
+    def test_own(device): pytest.skip("not today")
+    def test_card(gpu): pass
+    """)
+    result = project.run_pytest("--gpukernel-no-skips")
+    result.assert_outcomes(failed=1, skipped=2)
+    result.stdout.fnmatch_lines(["E *no tcgen05", "This would be a skip, but for --gpukernel-no-skips."])
+
+
+def test_each_test_runs_on_the_card_and_on_its_imitation(machine):
+    machine.makepyfile("""
+    from gpukernel import open_device
+    from gpukernel.core.errors import DeviceFault
+    def test_both(device, request):
+        assert request.node.name == f"test_both[{device.backend}]" == f"test_both[{open_device().backend}]"
+        assert device.arch == "sm_90"
+    def test_card(device, gpu): assert device is gpu
+    def test_fault(device): raise DeviceFault("an illegal address")
+    """)
+    result = machine.run_pytest("--gpukernel-backend=cpu,cuda", "--gpukernel-required", "-v")
+    assert outcomes_by_test(result) == {
+        **dict.fromkeys(("test_both[cuda]", "test_both[cpu]", "test_card[cuda]"), "PASSED"),
+        **dict.fromkeys(("test_fault[cuda]", "test_fault[cpu]"), "FAILED"),
+    }
+    result.stdout.fnmatch_lines(
+        ["repeat: *test_fault?cuda?* --gpukernel-backend=cpu,cuda", "*on the cpu backend"]
+    )
+    advice = [
+        "*the emulator does: run",
+        "pytest *::test_fault * --gpukernel-backend=cpu --gpukernel-arch=sm_90",
+    ]
+    machine.run_pytest("-k", "test_fault").stdout.fnmatch_lines(advice)

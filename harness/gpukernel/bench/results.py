@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Literal
@@ -14,7 +14,7 @@ from typing import Literal
 from gpukernel.bench.plain import Mismatch, from_plain, to_plain
 from gpukernel.bench.records import Benchmark
 from gpukernel.core.errors import GpuKernelError
-from gpukernel.core.files import write_atomically
+from gpukernel.core.files import check_writable, updating, write_atomically
 
 FORMAT, VERSION = "gpukernel-results", 1
 MAX_FILE_BYTES = 256 * 2**20
@@ -55,6 +55,7 @@ class Result:
     skip_reason: str = ""
     failure: Failure | None = None
     benchmarks: tuple[Benchmark, ...] = ()
+    kept_from: str = ""  # the time and commit of the earlier run that it, or one of its times, comes from
 
     def __post_init__(self) -> None:
         if self.benchmarks and not (self.device and self.device.mode == "hardware"):
@@ -110,7 +111,8 @@ def is_folder(path: Path) -> bool:
 
 
 def check_replaceable(path: Path) -> None:
-    """Raise `ResultsError` if saving to `path` would destroy anything but results that we can read."""
+    """Raise if `path` cannot be written, or saving would destroy anything but results that we can read."""
+    check_writable(path / "run.json" if is_folder(path) else path)
     if not is_folder(path) and path.exists() and path.stat().st_size:
         try:
             load(path)
@@ -118,18 +120,43 @@ def check_replaceable(path: Path) -> None:
             raise ResultsError(f"{error}. It is left as it is: remove it, or save elsewhere") from None
 
 
-def save(run: Run, path: Path) -> Path:
-    """Write `run` to a file, or to a new file in a folder, and return the file."""
+def save(run: Run, path: Path, *, partial: bool = False) -> Path:
+    """Write `run` to a file, or to a new file in a folder, and return the file.
+
+    A `partial` run, which left tests out, keeps what the file holds of those.
+    """
     if is_folder(path):
         # The random part keeps shards apart, also when their folders are merged later.
         parts = (f"{run.time:%Y%m%d-%H%M%S}", run.commit[:8], os.urandom(3).hex())
         path /= "-".join(filter(None, parts)) + ".json"
-    check_replaceable(path)
-    if path.exists() and path.stat().st_size and load(path).is_timed and not run.is_timed:
-        raise ResultsError(f"{path} holds times and this run took none, so it is left as it is")
-    content = {"format": FORMAT, "version": VERSION, **to_plain(run)}
-    write_atomically(path, json.dumps(content, indent=1) + "\n")
+    with updating(path):
+        check_replaceable(path)
+        if path.exists() and path.stat().st_size:
+            stored = load(path)
+            if stored.is_timed and not run.is_timed:
+                raise ResultsError(f"{path} holds times and this run took none, so it is left as it is")
+            run = replace(run, tests=tuple(sorted(_merged(stored, run, partial), key=lambda test: test.id)))
+        content = {"format": FORMAT, "version": VERSION, **to_plain(run)}
+        write_atomically(path, json.dumps(content, indent=1) + "\n")
     return path
+
+
+def _merged(stored: Run, run: Run, partial: bool) -> Iterator[Result]:
+    """A stored time goes only if it was taken again, or a whole run shows that it no longer exists."""
+    new = {test.id: test for test in run.tests}
+    for old in stored.tests:
+        old = replace(old, kept_from=old.kept_from or f"{stored.created} {stored.commit}".strip())
+        test = new.get(old.id)
+        if test is None:
+            yield from [old] * partial
+        elif test.device and old.device and test.device.name == old.device.name:
+            names = {each.name for each in test.benchmarks}
+            missed = tuple(each for each in old.benchmarks if each.name not in names)
+            if missed and test.outcome != "passed":
+                new[old.id] = replace(test, benchmarks=test.benchmarks + missed, kept_from=old.kept_from)
+        elif old.benchmarks and (partial or not test.benchmarks):
+            yield old
+    yield from new.values()
 
 
 def files_in(path: Path) -> list[Path]:

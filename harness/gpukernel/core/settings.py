@@ -56,6 +56,10 @@ def shard_of(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def _backends(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(one_of(*BACKENDS), re.findall(r"[^,\s]+", text) or [text])))
+
+
 def _archs(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(resolve(name).name for name in re.findall(r"[^,\s]+", text) or [text]))
 
@@ -107,9 +111,16 @@ def _anchored(value: Any, folder: Path) -> Any:
 class Settings:
     """The values given, else those of the environment, else the defaults."""
 
-    backend = Option(one_of(*BACKENDS), "auto", f"what runs the kernels: {', '.join(BACKENDS)}", "NAME")
+    backends = Option[tuple[str, ...]](
+        _backends,
+        ("auto",),
+        f"what runs the kernels, each in turn: {', '.join(BACKENDS)}",
+        "A[,B]",
+        name="backend",
+    )
     archs = Option[tuple[str, ...]](_archs, (), "the GPUs to imitate or compile for", "A[,B]", name="arch")
     required = Option(switch, False, "fail where there is no GPU, or no test reached one")
+    no_skips = Option(switch, False, "fail a test that its device cannot run, instead of skipping it")
     seed = Option(integer, None, "the seed of every check's inputs (default: a new one each run)", "N")
     timeout = Option(seconds, 300.0, "the longest that a test may run (default: 300; 0 is no limit)", "S")
     compile_timeout = Option(seconds, 1800.0, "the longest that a compiler may run (default: 1800)", "S")
@@ -137,6 +148,11 @@ class Settings:
 
     def __init__(self, **values: Any) -> None:
         vars(self).update(values)
+
+    @cached_property
+    def backend(self) -> str:
+        """What `open_device("auto")` opens."""
+        return self.backends[0]
 
     @cached_property
     def arch(self) -> str | None:
