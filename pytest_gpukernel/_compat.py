@@ -46,6 +46,11 @@ def base_temporary_folder(config: pytest.Config) -> Path | None:
     return factory.getbasetemp() if factory else None
 
 
+def use_temporary_folder(config: pytest.Config, folder: Path | None) -> None:
+    if folder:
+        config._tmp_path_factory._basetemp = folder  # type: ignore[attr-defined]
+
+
 def capture_files(config: pytest.Config) -> list[int]:
     """The descriptors of the files that take output and errors; none unless pytest captures descriptors."""
     capture = getattr(config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)

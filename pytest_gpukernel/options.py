@@ -33,10 +33,15 @@ def add_to(parser: pytest.Parser) -> None:
 def of(config: pytest.Config) -> Settings:
     """The run's settings, resolved once. A bad value is a usage error that names where it came from."""
     if _SETTINGS not in config.stash:
-        found = {option.attribute: _resolve(config, option) for option in OPTIONS}
+        found = {option.attribute: _resolve(config, option, config.option) for option in OPTIONS}
         config.stash[_SETTINGS] = Settings(**{name: value for name, (value, _) in found.items()})
         config.stash[_ORIGINS] = {name: origin for name, (_, origin) in found.items()}
     return config.stash[_SETTINGS]
+
+
+def early(config: pytest.Config, attribute: str) -> Any:
+    """One setting, before any conftest.py is loaded."""
+    return _resolve(config, vars(Settings)[attribute], config.known_args_namespace)[0]
 
 
 def origin(config: pytest.Config, attribute: str) -> str:
@@ -73,12 +78,12 @@ def variables_for_workers(config: pytest.Config) -> dict[str, str]:
     }
 
 
-def _resolve(config: pytest.Config, option: Option[Any]) -> tuple[Any, str]:
+def _resolve(config: pytest.Config, option: Option[Any], flags: object) -> tuple[Any, str]:
     here = config.invocation_params.dir
     sent = roles.from_controller(config).get("variables", {})
     try:
         for source, given, folder in (
-            (option.flag, config.getoption(option.key), here),
+            (option.flag, getattr(flags, option.key, None), here),
             (option.variable, os.environ.get(option.variable, sent.get(option.variable)), here),
             (option.key, config.getini(option.key), config.inipath.parent if config.inipath else here),
         ):

@@ -52,8 +52,12 @@ def seed(config: pytest.Config) -> int:
     """The one seed of the run."""
     if SEED not in config.stash:
         given = roles.from_controller(config).get("seed", options.of(config).seed)
-        config.stash[SEED] = int.from_bytes(os.urandom(4), "big") >> 1 if given is None else given
+        config.stash[SEED] = new_seed() if given is None else given
     return config.stash[SEED]
+
+
+def new_seed() -> int:
+    return int.from_bytes(os.urandom(4), "big") >> 1
 
 
 def note_device(item: pytest.Item, info: DeviceInfo) -> None:

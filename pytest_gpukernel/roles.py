@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 HANDOVER = "GPUKERNEL_RUNNER"  # the descriptors that a runner which was not forked inherits
+WATCHED = "GPUKERNEL_WATCH_LOG"  # set for all that a round of watch mode starts
 IS_RUNNER = pytest.StashKey[bool]()
 ISOLATED_FILES = pytest.StashKey[set[Path]]()
 
@@ -15,6 +16,10 @@ ISOLATED_FILES = pytest.StashKey[set[Path]]()
 def is_reporter(config: pytest.Config) -> bool:
     """Whether this is the one process that sees every report, and so the one to write files."""
     return not hasattr(config, "workerinput") and IS_RUNNER not in config.stash
+
+
+def run_without_xdist(config: pytest.Config) -> None:
+    vars(config.option).update(numprocesses=0, dist="no", distload=False, tx=[])
 
 
 def runs_tests(config: pytest.Config) -> bool:

@@ -15,6 +15,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(selection)
 
 
+def narrow(config: pytest.Config) -> None:
+    config.stash[_SELECTION].has_gaps = True
+
+
 def is_whole(session: pytest.Session) -> bool:
     """False if it named only some tests, deselected any, could not collect a file, or stopped early."""
     config, selection = session.config, session.config.stash[_SELECTION]

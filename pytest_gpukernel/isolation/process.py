@@ -23,38 +23,54 @@ _OMP_PAUSE_HARD = 2
 class RunnerProcess(Child):
     """A fork costs next to nothing. Once CUDA or HIP has started here, a new pytest must collect again."""
 
-    def __init__(self, session: pytest.Session) -> None:
+    limiter: truncation.Limiter
+
+    def __init__(self) -> None:
         super().__init__()
-        config = session.config
         self.must_restart = False
         files = [self._cleanup.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(4)]  # noqa: SIM115
-        self._files = [each.fileno() for each in files]
+        self.files = [each.fileno() for each in files]
         files[0].truncate(breadcrumbs.SIZE)
-        self.breadcrumbs = breadcrumbs.Breadcrumbs(self._files[0])
+        self.breadcrumbs = breadcrumbs.Breadcrumbs(self.files[0])
         self._cleanup.callback(self.breadcrumbs.close)
+
+    @classmethod
+    def start(cls, session: pytest.Session) -> RunnerProcess:
+        config = session.config
         records.seed(config)  # so that every runner has the same one
         # Whoever first asks for pytest's folder empties it, so that must not be left to each runner.
         names = (name for item in session.items for name in getattr(item, "fixturenames", ()))
         folder = _compat.base_temporary_folder(config) if any(n.startswith("tmp") for n in names) else None
-        if options.of(config).sanitizer or _gpu_has_started():
-            self._start_pytest(config, folder)
+        standby, config.stash[STANDBY] = config.stash.get(STANDBY, None), None
+        self = standby or cls()
+        if standby:
+            self.send(folder)
+        elif options.of(config).sanitizer or gpu_has_started():
+            self._start_pytest(config)
+            self.introduce(config)
+            self.send(folder)
         else:
             prepare_to_fork()
-            self.fork(lambda channel: runner.serve_after_fork(session, channel, self._files))
-        self.limiter = truncation.Limiter(self.pid, self._files[1:3])
+            if channel := self.fork():
+                runner.serve_after_fork(session, channel, self.files)
+        self.limiter = truncation.Limiter(self.pid, self.files[1:3])
+        return self
+
+    def introduce(self, config: pytest.Config) -> None:
+        """Tell a runner that collects for itself what a fork would have inherited."""
+        self.send(records.seed(config), getattr(config, "workerinput", None))
 
     def output(self) -> list[str]:
         """The test's output and errors that were not yet reported, and its Python stack if it crashed."""
         self.limiter.enforce()
-        return [read_whole(each) for each in self._files[1:]]
+        return [read_whole(each) for each in self.files[1:]]
 
-    def _start_pytest(self, config: pytest.Config, folder: Path | None) -> None:
+    def _start_pytest(self, config: pytest.Config) -> None:
         arguments = [*map(str, config.invocation_params.args)]
-        arguments += [f"--basetemp={tempfile.mkdtemp(prefix='runner', dir=folder)}"] if folder else []
         arguments += ["--cov-append"] if config.getoption("cov_source", None) else []
         environment = {**os.environ, **roles.from_controller(config).get("variables", {})}
         environment |= {
-            roles.HANDOVER: " ".join(map(str, (self.far, *self._files))),
+            roles.HANDOVER: " ".join(map(str, (self.far, *self.files))),
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         }
         # Unlike -m, this leaves sys.path as it is here.
@@ -62,11 +78,13 @@ class RunnerProcess(Child):
         command = [sys.executable, "-c", start, *arguments]
         if tool := options.of(config).sanitizer:
             command = sanitizer.around(command, tool, environment)
-        self.spawn(command, files=self._files, cwd=config.invocation_params.dir, env=environment)
-        self.send(records.seed(config), getattr(config, "workerinput", None))
+        self.spawn(command, files=self.files, cwd=config.invocation_params.dir, env=environment)
 
 
-def _gpu_has_started() -> bool:
+STANDBY = pytest.StashKey[RunnerProcess | None]()  # one that watch mode started ahead of time
+
+
+def gpu_has_started() -> bool:
     for descriptor in Path("/proc/self/fd").iterdir():
         with contextlib.suppress(OSError):
             if str(descriptor.readlink()).startswith(("/dev/nvidia", "/dev/kfd", "/dev/dxg")):

@@ -19,18 +19,19 @@ from typing import Any, NoReturn
 
 import pytest
 
-from gpukernel.core.processes import Channel
+from gpukernel.core.processes import Channel, die_with_parent
 from pytest_gpukernel import _compat, breadcrumbs, devices, markers, options, outcomes, records, roles
 from pytest_gpukernel.capture import flush_host
 from pytest_gpukernel.isolation import sanitizer
 
 _REPORTING = ("runtest_logstart", "runtest_logreport", "runtest_logfinish", "warning_recorded")
-_PR_SET_PDEATHSIG, _UNBUFFERED = 1, 2
+_UNBUFFERED = 2
+CHANNEL = pytest.StashKey[Channel]()  # to the supervisor, in a runner that collects for itself
 
 
 def serve_after_fork(session: pytest.Session, channel: Channel, files: list[int]) -> NoReturn:
     try:
-        _die_with_parent()
+        die_with_parent()
         gc.freeze()  # or each collection would copy the pages that the two processes share
         _compat.disown_fixtures(session)  # they belong to the supervisor
         Runner(session, channel, files).serve()
@@ -44,11 +45,15 @@ class Fresh:
     """Makes a newly started pytest a runner: it collects in silence, and never finishes its session."""
 
     def __init__(self, config: pytest.Config, descriptors: list[int]) -> None:
-        _die_with_parent()
+        die_with_parent()
         self._channel, self._files = Channel(descriptors[0]), descriptors[1:]
-        config.stash[records.SEED], self._worker_input = self._channel.receive()
+        try:
+            config.stash[records.SEED], self._worker_input = self._channel.receive()
+        except (EOFError, KeyboardInterrupt):
+            os._exit(0)
         config.stash[roles.IS_RUNNER] = True
-        vars(config.option).update(numprocesses=0, dist="no", distload=False, tx=[], cacheclear=False)
+        config.stash[CHANNEL], config.option.cacheclear = self._channel, False
+        roles.run_without_xdist(config)
         self._terminal: Any = None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -65,6 +70,7 @@ class Fresh:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
         try:
+            _compat.use_temporary_folder(session.config, *self._channel.receive())
             if self._worker_input:
                 session.config.workerinput = self._worker_input  # type: ignore[attr-defined]
             Runner(session, self._channel, self._files).serve()
@@ -219,7 +225,3 @@ def _portable(value: object) -> object:
     except Exception:
         return [tuple(map(str, each)) for each in value] if isinstance(value, list) else repr(value)
     return value
-
-
-def _die_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -32,12 +32,17 @@ class Supervisor:
             cancel(item=item)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         self._phase, start = "setup", time.time()
-        runner = self._runner = self._runner or RunnerProcess(self._session)
+        runner = self._runner = self._runner or RunnerProcess.start(self._session)
         following = None if item is self._last else nextitem
         runner.send(item.nodeid, following and (following.nodeid if is_handed_over(following) else ""))
         if cause := self._follow(runner, item):
             self._report_death(runner, item, cause, start)
-        if cause or runner.must_restart or following is None:
+        if not cause and nextitem is None:
+            # A process takes a while to give a card back, and the summary need not wait for that.
+            runner.channel.close()
+            self._config.add_cleanup(lambda: runner.end(patience=5))
+            self._runner = None
+        elif cause or runner.must_restart or following is None:
             self._retire(patience=0 if cause else 5)
         self._tear_down_ours(item, nextitem)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)

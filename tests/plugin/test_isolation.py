@@ -22,7 +22,7 @@ def test_it(device, number):
 # Stands in for a module that starts CUDA at import, after which a fork is of no use.
 NO_FORK = """
 from pytest_gpukernel.isolation import process
-process._gpu_has_started = lambda: True
+process.gpu_has_started = lambda: True
 """
 SIGNS = {
     "address": "*illegal *",

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpukernel.compiler.records import Request, read_source
+from gpukernel.core import journal
 
 MAX_HEADERS = 20_000
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".def", ".cu", ".hip")
@@ -69,6 +70,7 @@ def fingerprint(request: Request) -> Fingerprint:
         walk.follow(_scan_text(text), None)
     for path in (*flag_files, *request.linked):
         walk.visit(path)
+    journal.record(journal.Reading(walk.seen))
     source = _digest(repr(walk.facts))
     entry = _digest(repr((source, request.kind, request.name)))
     return Fingerprint(source, entry, tuple(walk.seen), frozenset(walk.outside), tuple(walk.folders))

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from gpukernel.compiler.fingerprint import Fingerprint, file_version
 from gpukernel.compiler.records import Read, Reads
+from gpukernel.core import journal
 
 _SYSTEM = re.compile(
     r"/usr/(include|lib|lib64|local/cuda[^/]*)/|/lib(64)?/|/opt/rocm|.*/(site|dist)-packages/"
@@ -71,12 +72,14 @@ def record(report: Report, inputs: Fingerprint, search: Sequence[str]) -> tuple[
             files[path] = Read(path, _digest(path), file_version(status), _is_installed(path))
             files.update((rival, Read(rival, _digest(rival))) for rival in _rivals(path, search))
             is_certain &= not report.start < status.st_ctime_ns <= time.time_ns()
+    journal.record(journal.Reading(files))
     return Reads(tuple(map(str, inputs.folders)), tuple(files.values())), is_certain
 
 
 def unchanged(reads: Reads, *, installed: bool = True) -> bool:
     """Whether each file still is what it was. `installed=False` trusts the system's and the toolkit's."""
-    wanted = (each for each in reads.files if installed or not each.is_installed)
+    wanted = [each for each in reads.files if installed or not each.is_installed]
+    journal.record(journal.Reading([each.path for each in wanted if not each.is_installed]))
     return all(_digest(each.path, each) == each.digest for each in wanted)
 
 

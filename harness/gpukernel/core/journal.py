@@ -6,10 +6,17 @@ The pytest plugin listens, for its summary and to name the launch during which a
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 Dim3 = tuple[int, int, int]
+
+
+class Reading(NamedTuple):
+    """A kernel or function that was asked for depends on these files, whether or not it is built now."""
+
+    paths: Iterable[str | Path]
 
 
 class Compiling(NamedTuple):
@@ -58,7 +65,7 @@ class Remark(NamedTuple):
     text: str
 
 
-Entry = Compiling | Built | Archivable | Launching | Checking | Remark
+Entry = Reading | Compiling | Built | Archivable | Launching | Checking | Remark
 _listeners: list[Callable[[Entry], None]] = []
 
 

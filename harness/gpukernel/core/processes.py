@@ -12,9 +12,11 @@ import socket
 import subprocess
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
 
 
 class Channel:
@@ -24,7 +26,7 @@ class Channel:
         os.set_inheritable(descriptor, False)
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
-        self.fileno, self.close = self._socket.fileno, self._socket.close
+        self.fileno, self.close, self.detach = self._socket.fileno, self._socket.close, self._socket.detach
 
     def send(self, *message: object) -> None:
         """If the other end has gone, the next `receive` says so."""
@@ -79,14 +81,15 @@ class Child:
             if detached:
                 kill_group_on_hangup(watched, self.pid)
 
-    def fork(self, serve: Callable[[Channel], NoReturn]) -> None:
-        with self._far:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", DeprecationWarning)  # of threads that the child does not need
-                self.pid = os.fork()
-            if not self.pid:
-                self.channel.close()
-                serve(Channel(self._far.detach()))
+    def fork(self) -> Channel | None:
+        """Returns the child's end of the channel in the child, and None here."""
+        with self._far, warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # of threads that the child does not need
+            self.pid = os.fork()
+            if self.pid:
+                return None
+            self.channel.close()
+            return Channel(self._far.detach())
 
     def receive(self, patience: float) -> tuple[Any, ...] | None:
         """Raises `EOFError` once the process has gone, even if a child of its own keeps the channel open."""
@@ -135,6 +138,12 @@ class Child:
                 self.wait(patience)
             finally:
                 self.kill()
+
+
+def die_with_parent() -> None:
+    import ctypes
+
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def kill_group_on_hangup(pipe: int, group: int) -> None:
