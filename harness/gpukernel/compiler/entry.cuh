@@ -121,6 +121,14 @@ struct GkFunction {
     typedef GK_FUNCTION(__VA_ARGS__) GkEntry##gk_index;                                               \
     extern "C" { __device__ GK_SIGNATURE(gk_index) }
 
+// An exception's text is left in the word after the result.
+#ifdef __cpp_exceptions
+#define GK_CATCHING(gk_work, gk_result) \
+    try { gk_work; } catch (const std::exception& gk_error) { ((char**)gk_result)[1] = __builtin_strdup(gk_error.what()); }
+#else
+#define GK_CATCHING(gk_work, gk_result) gk_work;
+#endif
+
 // For whatever is called on the CPU: a host function, or a kernel under the source engine.
 #define GPUKERNEL_HOST_ENTRY(gk_index, gk_suffix, ...)                                                \
     typedef GK_FUNCTION(__VA_ARGS__) GkEntry##gk_index;                                               \
@@ -128,7 +136,7 @@ struct GkFunction {
     GK_EXPORT GK_SIGNATURE(gk_index)                                                                  \
     GK_EXPORT void* gpukernel_target##gk_suffix = (void*)&__VA_ARGS__;                                \
     GK_EXPORT void gpukernel_call##gk_suffix(void* gk_target, void** gk_args, void* gk_result) {      \
-        GkEntry##gk_index::gk_call(gk_target, gk_args, gk_result);                                    \
+        GK_CATCHING(GkEntry##gk_index::gk_call(gk_target, gk_args, gk_result), gk_result)             \
     }                                                                                                 \
     }
 

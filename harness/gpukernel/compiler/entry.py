@@ -58,7 +58,7 @@ def translation_unit(request: Request, *, on_host: bool, epilogue: str = "") -> 
         ("<defines>", define_lines(request)),
         ("<prelude>", request.prelude),
         (request.label, request.text),
-        (ENTRY_LABEL, entries + once),
+        (ENTRY_LABEL, "#include <exception>\n" * on_host + entries + once),
     ]
     return _encoded("".join(f'#line 1 "{label.translate(_ESCAPES)}"\n{text}\n\n' for label, text in parts))
 

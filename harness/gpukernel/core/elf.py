@@ -105,13 +105,19 @@ def code_target(image: bytes) -> CodeTarget:
 
 def exported_functions(image: bytes, table: Literal[".symtab", ".dynsym"]) -> list[str]:
     """The functions that one of the symbol tables defines."""
+    return [name for name, kind, section in _symbols(image, table) if kind & 0xF == _STT_FUNC and section]
+
+
+def imported_symbols(image: bytes) -> list[str]:
+    """What a shared library leaves to others."""
+    return [name for name, _, section in _symbols(image, ".dynsym") if not section]
+
+
+def _symbols(image: bytes, table: str) -> Iterator[tuple[str, int, int]]:
     contents = sections(image)
     rows, names = contents.get(table, b""), contents.get(".dynstr" if table == ".dynsym" else ".strtab", b"")
-    return [
-        names[name : names.find(b"\0", name)].decode(errors="replace")
-        for name, kind, section in _SYMBOL.iter_unpack(rows[: len(rows) - len(rows) % _SYMBOL.size])
-        if kind & 0xF == _STT_FUNC and section
-    ]
+    for name, kind, section in _SYMBOL.iter_unpack(rows[: len(rows) - len(rows) % _SYMBOL.size]):
+        yield names[name : names.find(b"\0", name)].decode(errors="replace"), kind, section
 
 
 def cuda_records(section: bytes) -> Iterator[tuple[int, int, bytes]]:

@@ -124,9 +124,12 @@ def host_call(
 
     def call(arguments: Arguments, result: int) -> None:
         _in_order(invoke, target, arguments.pointers, result)
-        if error := last_error():
-            if check:
-                check(error.decode())
+        error, thrown = last_error(), ctypes.c_char_p.from_address(result + 8).value
+        if error and check:
+            check(error.decode())
+        if thrown is not None:
+            raise RuntimeError(f"{binary.symbol} threw an exception: {thrown.decode(errors='replace')}")
+        if error:
             raise DeviceError(f"the host function left a runtime error behind: {error.decode()}")
 
     return call

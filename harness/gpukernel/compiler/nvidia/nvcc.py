@@ -79,7 +79,7 @@ def optimisation(request: Request) -> list[str]:
     return [] if any(re.fullmatch(r"-O\d", option) for option in request.options) else ["-O2"]
 
 
-def command(request: Request, arch: Arch, scratch: Path, *, with_ptx: bool = False) -> list[str]:
+def command(request: Request, arch: Arch, scratch: Path, *, ptx_only: bool = False) -> list[str]:
     """nvcc and its options, but for those of linking."""
     real = output.target(request, arch)
     virtual = real.replace("sm", "compute")
@@ -99,7 +99,7 @@ def command(request: Request, arch: Arch, scratch: Path, *, with_ptx: bool = Fal
     path = program()
     return [
         str(plain_name(path.parents[1]) / path.parent.name / path.name),
-        f"-gencode=arch={virtual},code={f'[{real},{virtual}]' if with_ptx else real}",
+        f"-gencode=arch={virtual},code={virtual if ptx_only else real}",
         "--expt-relaxed-constexpr",
         "--extended-lambda",
         f"-Xcompiler=@{_response_file(scratch / 'options', hosts)}",

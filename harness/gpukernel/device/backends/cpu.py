@@ -24,7 +24,7 @@ from gpukernel.device.backend import (
     Transfer,
 )
 from gpukernel.device.host_library import host_call, load_library
-from gpukernel.emulator import source
+from gpukernel.emulator import cudart, source
 from gpukernel.emulator.ptx import engine as ptx_engine
 from gpukernel.emulator.runtime import RUNTIME
 from gpukernel.emulator.source import engine
@@ -138,6 +138,8 @@ class CpuBackend:
         return LoadedKernel(start, self.info.arch.max_threads, 0)
 
     def load_function(self, binary: Binary, family: str) -> HostCall:
+        if cudart.built(binary):
+            return host_call(binary, family, through=cudart.prepare(binary, self.info.arch))
         _ = engine.ENGINE.loaded
         return host_call(binary, family, through=functools.partial(RUNTIME.call, "call_launcher"))
 

@@ -21,6 +21,7 @@ static struct {
 } live;
 
 bool in_kernel() { return way_out; }
+bool has_failed() { return fault.kind != Failure::none; }
 
 void stop(Failure kind, const char* format, ...) {
     char cause[850], place[400] = "";

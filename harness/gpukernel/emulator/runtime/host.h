@@ -93,6 +93,7 @@ int wait_event(ihipEvent_t* event, ihipStream_t* stream);
 int synchronize_event(ihipEvent_t* event);
 int elapsed_milliseconds(float* milliseconds, ihipEvent_t* start, ihipEvent_t* end);
 int& last_error();
+bool has_failed();  // whether this thread has a failure on record
 void call_launcher(void (*call)(void*, void**, void*), void* function, void** arguments, void* result);
 
 }  // namespace gpukernel::emulator
