@@ -34,8 +34,12 @@ def _flags() -> tuple[str, ...]:
 _FLAGS = _flags()
 CORE = Library(_HERE / "reader", _HERE / "machine", _HERE / "instructions", flags=_FLAGS)
 ASYNCHRONOUS = Library(_HERE / "asynchronous", flags=_FLAGS, needs=CORE)
+TENSOR_CORES = Library(_HERE / "tensor_cores", flags=_FLAGS, needs=CORE)
 # Building takes seconds, so these wait until some PTX has one of their instructions.
-_EXTENSIONS = ((ASYNCHRONOUS, re.compile(rb"\.async\b|mbarrier\.|tensormap\.")),)
+_EXTENSIONS = (
+    (ASYNCHRONOUS, re.compile(rb"\.async\b|mbarrier\.|tensormap\.")),
+    (TENSOR_CORES, re.compile(rb"mma\.|matrix\.")),
+)
 
 
 class Gpu(ctypes.Structure):

@@ -146,7 +146,7 @@ COLD void decode_tensor_copy(Decoder& decoder) {
     const bool stores = decoder.common.space == GLOBAL, multicasts = decoder.common.flags & MULTICASTS;
     const int rank = 1 + decoder.require("1d 2d 3d 4d 5d"), policies = skip_cache_hints(decoder);
     decoder.ignore("tile cta_group::1");
-    if (decoder.taken + 1 != 1u << decoder.suffix_count) decoder.lacking();
+    decoder.refuse_other_suffixes();
     decoder.expect(2 + !stores + multicasts + policies);
     const Argument& tensor = decoder[!stores];
     if (tensor.form != Argument::ADDRESS || tensor.count != 2) decoder.malformed("a tensor is written [map, {coordinates}]");

@@ -31,20 +31,6 @@ Operand resized(Decoder& decoder, Operand value, Type from, Width to) {
 
 // The conversions that kernels do most, for a whole warp.
 
-static inline u32 half_to_single(u32 bits) {
-    const u32 size = (bits & 0x7fff) << 13, sign = (bits & 0x8000) << 16;
-    const u32 subnormal = as<u32>(float(s32(bits & 0x3ff)) * 0x1p-24f);
-    const u32 finite = size < 0x400 << 13 ? subnormal : size + (112 << 23);
-    return size > 0x7c00 << 13 ? CANONICAL_NAN : sign | (size == 0x7c00 << 13 ? 0x7f800000 : finite);
-}
-
-static inline u32 single_to_half(u32 bits) {
-    const u32 size = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
-    const u32 subnormal = as<u32>(as<float>(size) + 0.5f) - as<u32>(0.5f);
-    const u32 normal = lesser((size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13, 0x7c00u);
-    return size > 0x7f800000 ? 0x7fff : sign | (size < 113 << 23 ? subnormal : normal);
-}
-
 LANEWISE(low_half_to_f32, u32, u32, half_to_single(a))
 LANEWISE(low_bfloat_to_f32, u32, u32, a << 16)
 static LANEWISE(f32_to_half, u32, u32, single_to_half(a))
@@ -131,7 +117,8 @@ DECODER(decode_convert) {
     common.rounding = Rounding(rounding < 0 ? 0 : rounding % 5);
     common.flags = decoder.has("ftz") * FLUSHES | decoder.has("sat") * SATURATES | decoder.has("relu") * RELU |
                    decoder.has("satfinite") * FINITE | (rounding >= 5) * TO_WHOLE;
-    if ((is_pair(from) && !is_pair(to)) || (decoder.taken + 1 != 1u << decoder.suffix_count)) decoder.lacking();
+    decoder.refuse_other_suffixes();
+    if (is_pair(from) && !is_pair(to)) decoder.lacking();
     if (is_float(from) && !is_float(to) && rounding < 5) decoder.malformed("it lacks a rounding, such as .rzi");
     decoder.expect(1 + sources);
     const Operand a = decoder.read(1, from), b = sources == 2 ? decoder.read(2, from) : ALWAYS, d = decoder.write(0, to);

@@ -59,6 +59,21 @@ inline Wide widened(u64 bits, Type type) { return is_signed(type) ? Wide(s64(ext
 
 constexpr u32 CANONICAL_NAN = 0x7fffffff;
 
+// Written without branches, so that loops over them become vector code.
+inline u32 half_to_single(u32 bits) {
+    const u32 size = (bits & 0x7fff) << 13, sign = (bits & 0x8000) << 16;
+    const u32 subnormal = as<u32>(float(s32(bits & 0x3ff)) * 0x1p-24f);
+    const u32 finite = size < 0x400 << 13 ? subnormal : size + (112 << 23);
+    return size > 0x7c00 << 13 ? CANONICAL_NAN : sign | (size == 0x7c00 << 13 ? 0x7f800000 : finite);
+}
+
+inline u32 single_to_half(u32 bits) {
+    const u32 size = bits & 0x7fffffff, sign = bits >> 16 & 0x8000;
+    const u32 subnormal = as<u32>(as<float>(size) + 0.5f) - as<u32>(0.5f);
+    const u32 normal = lesser((size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13, 0x7c00u);
+    return size > 0x7f800000 ? 0x7fff : sign | (size < 113 << 23 ? subnormal : normal);
+}
+
 // formats.cpp
 struct Limits {
     bool finite, flush;  // .satfinite; .ftz

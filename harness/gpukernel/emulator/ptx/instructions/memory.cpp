@@ -89,7 +89,7 @@ DECODER(decode_access) {
     int count = decoder.vector_size();
     Type type = decoder.type(BIT_TYPES | INTEGERS | any_of(B8, U8, S8, B128, F32, F64));
     const int policies = skip_cache_hints(decoder);
-    if (decoder.taken + 1 != 1u << decoder.suffix_count) decoder.lacking();
+    decoder.refuse_other_suffixes();
     decoder.expect(2 + policies);
     if (type == B128) type = B64, count *= 2;
     if (count * bytes_of(type) > 32) decoder.malformed("an access has at most 32 bytes");

@@ -27,6 +27,10 @@ void Decoder::ignore(const char* choices) {
     while (has(choices)) {}
 }
 
+void Decoder::refuse_other_suffixes() const {
+    if (taken + 1 != 1u << suffix_count) lacking();
+}
+
 bool Decoder::shape(int& m, int& n, int& k) {
     for (int position = 0; position < suffix_count; ++position) {
         char word[20] = {};

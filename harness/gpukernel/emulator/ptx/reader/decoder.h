@@ -53,6 +53,7 @@ struct Decoder {
     int pick(const char* choices);  // the position of the one that is there, or -1
     int require(const char* choices);
     void ignore(const char* choices);
+    void refuse_other_suffixes() const;  // early, where one may change what the operands are
     bool shape(int& m, int& n, int& k);
     bool next_type_is(u64 allowed) const;
     Type type(u64 allowed);

@@ -17,7 +17,7 @@ Extension::Extension(const Opcode* family, void (*after_body)(Body&)) : family(f
 }
 
 bool is_known_and_lacking(Text opcode) {
-    return opcode.index_in("mma wmma wgmma ldmatrix stmatrix movmatrix tcgen05 clusterlaunchcontrol multimem fabric tex tld4 txq istypep suld sust sured suq alloca "
+    return opcode.index_in("tcgen05 clusterlaunchcontrol multimem fabric tex tld4 txq istypep suld sust sured suq alloca "
                            "stacksave stackrestore vadd vsub vabsdiff vmin vmax vshl vshr vmad vset vadd2 vsub2 vavrg2 "
                            "vabsdiff2 vmin2 vmax2 vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4 clmad") >= 0;
 }
@@ -191,7 +191,7 @@ struct BodyReader {
         const size_t instructions = body.kernel.code.size, jumps = body.open_jumps.size;
         try {
             decode(decoder);
-            if (decoder.taken + 1 != 1u << decoder.suffix_count) decoder.lacking();
+            decoder.refuse_other_suffixes();
             for (const Widening& widening : body.widenings) resize(decoder, widening.d, widening.value, widening.type);
         } catch (const Refusal& refusal) {
             // A function may never be called, so what it has counts only if it is reached.
