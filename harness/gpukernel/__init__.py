@@ -9,6 +9,7 @@ from gpukernel.core.lazy import lazy_attributes
 if TYPE_CHECKING:
     from gpukernel.check import check_gemm, check_kernel, gemm_cases, grouped_cases
     from gpukernel.contracts.attention import Attention, attention_cases, check_attention
+    from gpukernel.contracts.reference import check_backward
     from gpukernel.device import Array, Device, Event, Function, Kernel, Stream, open_device
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "attention_cases",
     "cdiv",
     "check_attention",
+    "check_backward",
     "check_gemm",
     "check_kernel",
     "gemm_cases",
@@ -41,6 +43,7 @@ __getattr__ = lazy_attributes(
     {
         **dict.fromkeys(("check_gemm", "check_kernel", "gemm_cases", "grouped_cases"), "gpukernel.check"),
         **dict.fromkeys(("Attention", "attention_cases", "check_attention"), "gpukernel.contracts.attention"),
+        "check_backward": "gpukernel.contracts.reference",
         **dict.fromkeys(
             ("Array", "Device", "Event", "Function", "Kernel", "Stream", "open_device"), "gpukernel.device"
         ),

@@ -53,6 +53,14 @@ class Launching(NamedTuple):
     internal: bool = False  # one of the harness's own, such as a check's comparison
 
 
+class Reinterpreting(NamedTuple):
+    """An array is passed for a pointer to another type."""
+
+    parameter: str  # as it is declared
+    pointee: str
+    address: int
+
+
 class Checking(NamedTuple):
     """A check starts on `problem`, as its repr."""
 
@@ -65,7 +73,7 @@ class Remark(NamedTuple):
     text: str
 
 
-Entry = Reading | Compiling | Built | Archivable | Launching | Checking | Remark
+Entry = Reading | Compiling | Built | Archivable | Launching | Reinterpreting | Checking | Remark
 _listeners: list[Callable[[Entry], None]] = []
 
 

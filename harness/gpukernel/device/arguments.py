@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gpukernel.compiler.records import Parameter
-from gpukernel.core import dtypes
+from gpukernel.core import dtypes, journal
 from gpukernel.core.errors import LaunchError
 from gpukernel.device import foreign
 from gpukernel.device.array import Array
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Converter = Callable[[Any], Any]
 _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+_INTEGERS_BY_NAME = {"short": "int16", "int": "int32", "long": "int64", "long long": "int64"}
 _STREAM_TYPES = ("CUstream_st *", "ihipStream_t *")
 # Sizes and counts are smaller than this, and 64-bit addresses are not: so swapped arguments show.
 _LOWEST_ADDRESS = 2**32
@@ -80,9 +81,7 @@ def _converter(device: Device, parameter: Parameter) -> tuple[str, Converter]:
         case "pointer" if parameter.spelling in _STREAM_TYPES:
             return "Q", foreign.stream_handle
         case "pointer":
-            return "Q", functools.partial(
-                _address, device, _float_named(parameter.spelling.removesuffix("*"))
-            )
+            return "Q", functools.partial(_address, device, parameter)
         case "bool":
             return "?", functools.partial(_integer, range(2))
         case "signed":
@@ -106,20 +105,25 @@ def _float_named(spelling: str) -> dtypes.DType | None:
     return next((each for each in floats if each.cuda_type == name), None)
 
 
-def _address(device: Device, pointee: dtypes.DType | None, value: Any) -> int:
+@functools.cache
+def _pointee(spelling: str) -> dtypes.DType | None:
+    name = spelling.removesuffix("*").replace("const", "").strip()
+    integer = _INTEGERS_BY_NAME.get(name.removeprefix("unsigned "))
+    return dtypes.resolve("u" * name.startswith("unsigned") + integer) if integer else _float_named(name)
+
+
+def _address(device: Device, parameter: Parameter | None, value: Any) -> int:
     array = value if type(value) is Array else device.wrap(value)
     if array is None:
         return _raw_address(value)
     if array.device is not device and not device.shares_memory_with(array.device):
         raise ValueError(f"the array is on {array.device!r}, not on {device!r}")
-    element = array.element
+    element, pointee = array.element, parameter and _pointee(parameter.spelling)
+    if not parameter or not pointee or (element.size, element.format) == (pointee.size, pointee.format):
+        return array.ptr
+    journal.record(journal.Reinterpreting(_declaration(parameter), pointee.name, array.ptr))
     # Integer and vector pointers are how kernels move raw bytes, and fp8 types are often only storage.
-    if (
-        pointee
-        and element is not pointee
-        and element.format
-        and not (element.is_float8 and pointee.is_float8)
-    ):
+    if pointee.format and element.format and not (element.is_float8 and pointee.is_float8):
         raise TypeError(f"expected an array of {pointee}, not of {element} (pass its .ptr if that is meant)")
     return array.ptr
 
