@@ -21,7 +21,7 @@ INTERNAL = {
     "Array": ("element", "span"),
     "Device": ("allocate", "allocations", "load_kernel", "load_module", "shares_memory_with", "trim"),
     "Family": ("bound",),
-    "Kernel": ("gpu_binary",),
+    "Kernel": ("gpu_binary", "start_packed"),
 }
 PINNED = Path(__file__).with_name("public_names.txt")
 

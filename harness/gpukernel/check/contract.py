@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import pkgutil
 from abc import ABC, abstractmethod
@@ -20,6 +21,7 @@ from gpukernel.device import Array, Device
 
 P = TypeVar("P", bound=Problem)
 Run = Callable[..., object]
+_imported = functools.cache(pkgutil.resolve_name)
 
 
 @dataclass(frozen=True)
@@ -167,5 +169,5 @@ def contract_of(problem: object) -> type[Contract[Any]]:
     if not isinstance(problem, Problem):
         raise TypeError(f"problem must be a Gemm or another kind of problem, not {problem!r}")
     home = problem.__contract__
-    found: type[Contract[Any]] = pkgutil.resolve_name(home) if isinstance(home, str) else home
+    found: type[Contract[Any]] = _imported(home) if isinstance(home, str) else home
     return found

@@ -65,6 +65,7 @@ class Guarded:
 
     array: Array
     filler = 0  # the byte that it was last filled with
+    _placement: Placement | None = None
 
     def __init__(
         self,
@@ -111,7 +112,9 @@ class Guarded:
 
     def place(self, where: Placement) -> None:
         """As near to one of the guards as its alignment allows, or far from both."""
-        room = self.memory.nbytes - self.extent - self._shift
+        if where == self._placement:
+            return
+        self._placement, room = where, self.memory.nbytes - self.extent - self._shift
         offset = {"end": room, "start": 0, "middle": room // 2}[where]
         self.offset = offset - offset % ALIGNMENT + self._shift
         address = self.memory.ptr + self.offset

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from gpukernel.compiler.records import Request
 from gpukernel.core.dtypes import DType
-from gpukernel.core.problem import cdiv
 from gpukernel.device import Array, Device
-from gpukernel.device.backend import Transfer
+from gpukernel.device.backend import Launch, Transfer
 
 
 class Step(enum.IntEnum):
@@ -36,13 +35,14 @@ GUARDS_ONLY = Steps(_CSRC / "guards.cu", 8)
 REGION = struct.Struct("<Q5q")
 _FORMAT = struct.Struct("<4qd")
 _MATRIX = struct.Struct("<Q6q40s")
-_JOB = struct.Struct(f"<q{_MATRIX.size}s{REGION.size}s6Q")
+_JOB = struct.Struct(f"<q{_MATRIX.size}s{REGION.size}s5qQ")
 _MOST_JOBS = 12
 _TALLY = struct.Struct(f"<9Q{MAP_ROWS * MAP_COLUMNS}I")
 _WATCH = struct.Struct("<34Q")
 _SPECIALS = ("ieee", "fn", "fnuz", None)
 _WORD, _INDEX = 2**64 - 1, 2**44 - 1
-_BLOCK = (32, 8)
+_BLOCK, _BLOCKS_PER_SM = (32, 8, 1), 3  # as the kernel's launch bounds have them
+_NO_NUMBERS = (0,) * 5
 
 
 class Tally(NamedTuple):
@@ -75,13 +75,14 @@ class Tools:
         self.problem = bytes(steps.problem_size)  # for the steps that need one
         self._jobs: list[bytes] = []
         self._work = 0
+        self._is_clear = False
+        self._download = ctypes.create_string_buffer(self._results.nbytes)
 
     def add(
         self, step: int, work: int, *numbers: int, matrix: bytes = b"", region: bytes = b"", out: int = 0
     ) -> None:
         """Queue a step that depends on none in the queue. `work` is about how many elements it visits."""
-        padded = (*(number & _WORD for number in numbers), *[0] * (5 - len(numbers)))
-        self._jobs.append(_JOB.pack(step, matrix, region, *padded, out))
+        self._jobs.append(_JOB.pack(step, matrix, region, *numbers, *_NO_NUMBERS[len(numbers) :], out))
         self._work = max(self._work, work)
         if len(self._jobs) == _MOST_JOBS:
             self.launch()
@@ -91,11 +92,11 @@ class Tools:
         jobs, work, self._jobs, self._work = self._jobs, self._work, [], 0
         if not jobs:
             return
-        blocks = max(2, min(cdiv(work, 2048), 8 * self.device.info.multiprocessors))
-        grid, block = ((blocks, len(jobs)), _BLOCK) if self.device.info.parallel else ((1, len(jobs)), 1)
-        self._kernel(
-            self.problem, b"".join(jobs).ljust(_MOST_JOBS * _JOB.size, b"\0"), grid=grid, block=block
-        )
+        info, grid, block = self.device.info, (1, len(jobs), 1), (1, 1, 1)
+        if info.parallel:
+            blocks = min(work // 256 + 1, _BLOCKS_PER_SM * info.multiprocessors)
+            grid, block = (blocks, len(jobs), 1), _BLOCK
+        self._kernel.start_packed(self.problem + b"".join(jobs), Launch(grid, block, 0, 0, None))
 
     def watch(self, index: int) -> int:
         """Where the findings on an operand go."""
@@ -103,15 +104,22 @@ class Tools:
 
     def clear(self) -> None:
         self._jobs.clear()  # an error may have left some
-        self.device.driver.fill(self._results.ptr, bytes(4), self._results.nbytes // 4, 0)
+        if not self._is_clear:
+            self.device.driver.fill(self._results.ptr, bytes(4), self._results.nbytes // 4, 0)
+        self._is_clear = False
 
     def findings(self, watched: int) -> tuple[Tally, list[Watch]]:
         self.launch()
-        raw = self.read(self._results.ptr, _TALLY.size + watched * _WATCH.size)
+        nbytes, host = _TALLY.size + watched * _WATCH.size, ctypes.addressof(self._download)
+        self.device.driver.copy(Transfer("download", host, self._results.ptr, nbytes), 0)
+        self.device.synchronize()
+        raw = ctypes.string_at(host, nbytes)
         watches = [
-            Watch(strays, ~first & _WORD, bool(sum(digest) & _WORD))
-            for strays, first, *digest in _WATCH.iter_unpack(raw[_TALLY.size :])
+            Watch(words[0], ~words[1] & _WORD, bool(sum(words[2:]) & _WORD))
+            for words in _WATCH.iter_unpack(raw[_TALLY.size :])
         ]
+        # Digests that cancel can be added to as they are.
+        self._is_clear = not any(raw[:8]) and not any(each.strays or each.changed for each in watches)
         if not any(raw[:8]):
             return Tally(), watches
         wrong, unchanged, not_finite, signature, worst, top, bottom, left, right, *cells = _TALLY.unpack_from(
@@ -119,12 +127,6 @@ class Tools:
         )
         box = (~top & _WORD, bottom, ~left & _WORD, right)
         return Tally(wrong, unchanged, not_finite, signature, ~worst & _INDEX, box, cells), watches
-
-    def read(self, address: int, nbytes: int) -> bytes:
-        buffer = ctypes.create_string_buffer(nbytes)
-        self.device.driver.copy(Transfer("download", ctypes.addressof(buffer), address, nbytes), 0)
-        self.device.synchronize()
-        return buffer.raw
 
 
 _of_thread = threading.local()
@@ -149,8 +151,10 @@ def packed_format(element: DType) -> bytes:
     )
 
 
-def packed_matrix(array: Array) -> bytes:
-    """An array of up to three axes, as a batch of matrices."""
-    missing = 3 - array.ndim
-    axes = (*[1] * missing, *array.shape, *[0] * missing, *array.strides)
-    return _MATRIX.pack(array.ptr, *axes, packed_format(array.element))
+def packed_matrix(array: Array, axes: str = "") -> bytes:
+    """As a batch of matrices. `axes` says which it has of batch, rows and columns, if not the last."""
+    shape, strides = [1, 1, 1], [0, 0, 0]
+    for index, axis in enumerate(axes or "brc"[3 - len(array.shape) :]):
+        at = "brc".index(axis)
+        shape[at], strides[at] = array.shape[index], array.strides[index]
+    return _MATRIX.pack(array.ptr, *shape, *strides, packed_format(array.element))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -32,7 +33,8 @@ class Conditions:
         return Conditions(self.placement)
 
 
-def hostile_conditions(checks: frozenset[str], *, late: bool = False) -> list[Conditions]:
+@functools.cache
+def hostile_conditions(checks: frozenset[str], *, late: bool = False) -> tuple[Conditions, ...]:
     """Three that differ in every way. The first two keep their addresses, as a cache might key on them."""
     rounds = [
         Conditions("end", True, True, 0xFF, 0xFF, 0xFF, False, late),
@@ -45,7 +47,7 @@ def hostile_conditions(checks: frozenset[str], *, late: bool = False) -> list[Co
         "repeat": {"workspace": 0, "shared": 0, "reverse": False},
     }
     changes = {key: value for check in waived.keys() - checks for key, value in waived[check].items()}
-    return [replace(each, **changes) for each in rounds]
+    return tuple(replace(each, **changes) for each in rounds)
 
 
 class Stray(NamedTuple):

@@ -76,6 +76,9 @@ class DType:
     def __str__(self) -> str:
         return self.name
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 _F = FloatFormat
 # fmt: off

@@ -24,6 +24,7 @@ MOST_GROUPS = 2**16
 UNPACKED = {"int4": "int8", "uint4": "uint8", "fp4": "fp8"}
 _A_DTYPES = (*dtypes.GEMM_DTYPES, "int4", "fp4")
 _B_DTYPES = (*_A_DTYPES, "uint4", "uint8")
+_ELEMENTS = {name: dtypes.DTYPES[UNPACKED.get(name, name)] for name in _B_DTYPES}
 SCALE_DEPTHS = {"block": SCALE_BLOCK, "mx": 32, "nvfp4": 16}
 _SWITCHES = ("bias", "misaligned", "stream", "nonfinite", "extremes", "zero_points")
 _LEADING = {"a": "lda", "b": "ldb", "c": "ldc"}
@@ -126,11 +127,12 @@ class Gemm(Problem):
 
     def values(self, operand: str) -> str:
         """The dtype of an operand's values."""
-        return str({"a": self.dtype, "b": self.b_dtype or self.dtype, "c": self.out_dtype}[operand])
+        other = self.out_dtype if operand == "c" else self.b_dtype if operand == "b" else None
+        return str(other or self.dtype)
 
     def element(self, operand: str) -> dtypes.DType:
         """The type of an operand's array, in which values of four bits come unpacked."""
-        return dtypes.resolve(UNPACKED.get(self.values(operand), self.values(operand)))
+        return _ELEMENTS[self.values(operand)]
 
     def order(self, operand: str) -> str:
         """The storage order, `r` or `c`, of an operand."""
@@ -202,8 +204,7 @@ class Gemm(Problem):
 
     def _unusual(self) -> dict[str, Any]:
         """The optional fields that differ from what they would be if left out."""
-        usual = {each.name: each.default for each in fields(self) if each.kw_only and each.compare}
-        usual.update({name: self.dense_leading(operand) for operand, name in _LEADING.items()})
+        usual = _DEFAULTS | {name: self.dense_leading(operand) for operand, name in _LEADING.items()}
         usual.update(dtype=self.dtype, layout=self.layout)
         usual["out_dtype"] = dtypes.default_output_of(self.element("a")).name
         return {key: getattr(self, key) for key, value in usual.items() if getattr(self, key) != value}
@@ -223,6 +224,9 @@ class Gemm(Problem):
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
+
+
+_DEFAULTS = {each.name: each.default for each in fields(Gemm) if each.kw_only and each.compare}
 
 
 @dataclass(frozen=True, repr=False, init=False)

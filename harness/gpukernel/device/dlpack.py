@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _CPU, _CUDA, _ROCM = 1, 2, 10
 _ALIGNMENT = 256
 HOST = (_CPU, 0)
+_HAS_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
 _TENSOR_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -65,7 +66,7 @@ def _capsule(array: Array, address: int, owner: object, device: tuple[int, int],
         "typestr": f"<{'c' if array.element.kind == 'complex' else 'u'}{array.element.size}",
     }
     stand_in: Any = np.asarray(SimpleNamespace(__array_interface__=interface, keeps_alive=owner))
-    versioned = max_version is not None and np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+    versioned = max_version is not None and _HAS_VERSIONS
     capsule = stand_in.__dlpack__(max_version=max_version) if versioned else stand_in.__dlpack__()
     name = _capsule_name(capsule)
     tensor = _TensorHead.from_address(_capsule_pointer(capsule, name) + _TENSOR_OFFSETS[name])

@@ -30,11 +30,15 @@ class _Entry:
         self._signature = Signature(device, name, binary.parameters)
         self._frames = threading.local()
 
-    def _packed(self, args: Sequence[object]) -> Frame:
-        """This thread's frame, holding `args` until its next call."""
+    def _frame(self) -> Frame:
+        """This thread's, which holds the arguments until its next call."""
         frame: Frame | None = getattr(self._frames, "frame", None)
         if frame is None:
             frame = self._frames.frame = self._signature.new_frame()
+        return frame
+
+    def _packed(self, args: Sequence[object]) -> Frame:
+        frame = self._frame()
         self._signature.pack(args, frame)
         return frame
 
@@ -79,6 +83,12 @@ class Kernel(_Entry):
         self._signature.pack(args, frame)
         launch = self._checked(grid, block, shared, cluster)
         return lambda stream=None: self._start(launch, frame, stream)
+
+    def start_packed(self, packed: bytes, launch: Launch) -> None:
+        """For the harness's own kernels: nothing is checked. `packed` has the arguments, or their start."""
+        frame = self._frame()
+        frame.arguments.packed[: len(packed)] = packed
+        self._start(launch, frame, None)
 
     def resident_blocks(self, *, block: Dims, shared: int = 0, cluster: Dims | None = None) -> int:
         """How many such blocks the whole device runs at once: the grid for a persistent kernel."""

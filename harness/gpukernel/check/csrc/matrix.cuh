@@ -19,6 +19,7 @@ struct Matrix {
   Format format;
 
   __device__ char* at(Index b, Index i, Index j) const { return data + b * batch_stride + i * row_stride + j * column_stride; }
+  __device__ Matrix transposed() const { return {data, batch, columns, rows, batch_stride, column_stride, row_stride, format}; }
 };
 
 __device__ inline double power_of_two(Index exponent) { return __longlong_as_double((exponent + 1023) << 52); }
@@ -61,31 +62,38 @@ __device__ inline Word encode(double value, const Format& format) {
   return (size & (sign - 1)) | (__double_as_longlong(value) < 0 && (size || format.specials != FNUZ) ? sign : 0);
 }
 
-__device__ inline void store(char* to, double value, const Format& format) {
-  const Word bits = encode(value, format);
-  if (format.bytes == 2) *(unsigned short*)to = bits;
-  else if (format.bytes == 4) *(unsigned*)to = bits;
-  else if (format.bytes == 1) *(unsigned char*)to = bits;
+__device__ inline void store_bits(char* to, Word bits, Index bytes) {
+  if (bytes == 2) *(unsigned short*)to = bits;
+  else if (bytes == 4) *(unsigned*)to = bits;
+  else if (bytes == 1) *(unsigned char*)to = bits;
   else *(Word*)to = bits;
 }
+
+__device__ inline Index least_of(Index a, Index b) { return a < b ? a : b; }
+__device__ inline Index cdiv(Index a, Index b) { return (a + b - 1) / b; }
 
 // Shares `lines` runs of `length` among the threads, neighbours in x taking neighbours in a run.
 // No step needs threads to work together, so the emulator runs each with a single one.
 template <class Visit> __device__ inline void for_each(Index lines, Index length, Visit visit) {
-  const Index piece = 32 * Index(blockDim.x) * (gridDim.x == 1 ? 1024 : 1), pieces = (length + piece - 1) / piece;
-  for (Index item = blockIdx.x * blockDim.y + threadIdx.y; item < lines * pieces; item += gridDim.x * blockDim.y) {
+  if (!lines || !length) return;
+  const Index teams = gridDim.x * blockDim.y, share = 1 + lines * length / (2 * teams * blockDim.x);
+  const Index piece = teams == 1 ? length : blockDim.x * least_of(share, 32), pieces = cdiv(length, piece);
+  for (Index item = blockIdx.x * blockDim.y + threadIdx.y; item < lines * pieces; item += teams) {
     const Index line = item / pieces, start = (item - line * pieces) * piece;
-    visit(line, start + threadIdx.x, start + piece < length ? start + piece : length);
+    visit(line, start + threadIdx.x, least_of(start + piece, length));
   }
 }
 
-// Calls `visit(batch, row, column)` for every element, in the order in which they are stored.
-template <class Visit> __device__ inline void for_each_element(const Matrix& matrix, Visit visit) {
+// Calls `visit(batch, first row, end row, column)` for sets of rows that are `period` apart, which cover the matrix.
+// Neighbouring threads get neighbours in memory.
+template <class Visit> __device__ inline void for_each_set(const Matrix& matrix, Index period, Visit visit) {
   const bool by_rows = matrix.rows == 1 || (matrix.columns > 1 && matrix.column_stride <= matrix.row_stride);
-  const Index lines = by_rows ? matrix.rows : matrix.columns;
-  for_each(matrix.batch * lines, by_rows ? matrix.columns : matrix.rows, [&](Index line, Index first, Index end) {
-    const Index b = matrix.batch == 1 ? 0 : line / lines, fixed = line - b * lines;
-    for (Index at = first; at < end; at += blockDim.x) visit(b, by_rows ? fixed : at, by_rows ? at : fixed);
+  const Index band = 128 * period, bands = cdiv(matrix.rows, band), firsts = least_of(period, matrix.rows);
+  const Index lines = by_rows ? firsts : matrix.columns;
+  for_each(matrix.batch * bands * lines, by_rows ? matrix.columns : firsts, [&](Index line, Index first, Index end) {
+    const Index outer = line / lines, fixed = line - outer * lines, b = outer / bands, top = (outer - b * bands) * band;
+    for (Index at = first; at < end; at += blockDim.x)
+      visit(b, top + (by_rows ? fixed : at), least_of(top + band, matrix.rows), by_rows ? at : fixed);
   });
 }
 

@@ -18,28 +18,37 @@ struct Watch {
   Word strays, not_first_stray, digest[DIGEST_WORDS];
 };
 
-// Calls `visit(offset)` for the bytes that are no part of the operand.
-template <class Visit> __device__ inline void for_each_border_byte(const Region& r, Visit visit) {
-  const Index gap = r.pitch - r.width, watched = gap < 2 * WATCHED ? gap : 2 * WATCHED, extent = r.lines * r.pitch;
-  for_each(1, r.size - extent, [&](Index, Index first, Index end) {
-    for (Index at = first; at < end; at += blockDim.x) visit(at < r.offset ? at : at + extent);
+// Calls `visit(pointer)` for the memory that is no part of the operand: for words where it can, or else for bytes.
+template <class Visit> __device__ inline void for_each_in_border(const Region& r, Visit visit) {
+  const Index gap = r.pitch - r.width, watched = least_of(gap, 2 * WATCHED), after = r.offset + r.lines * r.pitch;
+  const Index below = r.offset / 8, above = (after + 7) / 8, ragged = r.offset % 8;
+  for_each(1, r.size / 8 - (above - below), [&](Index, Index first, Index end) {
+    for (Index at = first; at < end; at += blockDim.x) visit((Word*)r.memory + (at < below ? at : at - below + above));
+  });
+  for_each(1, ragged + 8 * above - after, [&](Index, Index first, Index end) {
+    for (Index at = first; at < end; at += blockDim.x) visit(r.memory + (at < ragged ? 8 * below + at : after + at - ragged));
   });
   for_each(r.lines, watched, [&](Index line, Index first, Index end) {
     for (Index at = first; at < end; at += blockDim.x)
-      visit(r.offset + line * r.pitch + r.width + (at < WATCHED ? at : gap - watched + at));
+      visit(r.memory + r.offset + line * r.pitch + r.width + (at < WATCHED ? at : gap - watched + at));
   });
 }
 
+constexpr Word EVERY_BYTE = 0x0101010101010101;
+
 __device__ inline void surround(const Region& r, unsigned char filler) {
-  for_each_border_byte(r, [&](Index offset) { r.memory[offset] = filler; });
+  for_each_in_border(r, [&](auto* place) { *place = filler * EVERY_BYTE; });
 }
 
 __device__ inline void find_strays(const Region& r, unsigned char filler, Watch* watch) {
   Word strays = 0, first = 0;
-  for_each_border_byte(r, [&](Index offset) {
-    if (r.memory[offset] == filler) return;
-    ++strays;
-    first = ~Word(offset) > first ? ~Word(offset) : first;
+  for_each_in_border(r, [&](auto* place) {
+    Word changes = *place ^ filler * EVERY_BYTE >> (64 - 8 * sizeof *place);
+    for (Word offset = (unsigned char*)place - r.memory; changes; changes >>= 8, ++offset) {
+      if (!(changes & 255)) continue;
+      ++strays;
+      first = ~offset > first ? ~offset : first;
+    }
   });
   if (!strays) return;
   atomicAdd(&watch->strays, strays);

@@ -30,8 +30,8 @@ struct Jobs {
 
 __device__ inline void contract_step(const Problem& problem, const Job& job);
 
-__global__ void __launch_bounds__(256) check_step(const Problem problem, const Jobs jobs) {
-  const Job job = jobs.each[blockIdx.y];
+__global__ void __launch_bounds__(256, 3) check_step(const Problem problem, const Jobs jobs) {
+  const Job& job = jobs.each[blockIdx.y];
   const Index first = job.numbers[0];
   switch (job.step) {
     case SURROUND: return surround(job.region, first);

@@ -6,7 +6,6 @@ import array
 import itertools
 import struct
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from gpukernel.check.contract import Contract, Failure, Round
@@ -20,7 +19,7 @@ from gpukernel.contracts.gemm.recipes import Recipe
 from gpukernel.core import journal
 from gpukernel.core.errors import Unsupported
 from gpukernel.core.gemm import ACTIVATIONS, GATINGS, SCALE_BLOCK, Gemm, GroupedGemm, cdiv
-from gpukernel.device import Array, Device
+from gpukernel.device import Array
 from gpukernel.device.backend import Transfer
 
 PATTERNS, TABLE, FILL, COMPARE, DESCRIBE = (Step.FIRST_OF_CONTRACT + each for each in range(5))
@@ -40,8 +39,8 @@ class GemmContract(Contract[Gemm]):
 
     def declare(self) -> None:
         p, self.tools = self.problem, self.operands.tools
-        _require_room(self.device, p)
         self.element, self.out, self.layouts = p.element("a"), p.element("c"), formats.layouts(p)
+        self._require_room()
         for name, (shape, axes, element, order) in self.layouts.items():
             role: Role = "in" if name != "c" else "inout" if p.beta else "out"
             stored = list(range(len(axes)))
@@ -69,10 +68,10 @@ class GemmContract(Contract[Gemm]):
         inexact = recipes.inexact(problem, compute) if "precision" in checks else []
         plan = [(exact, first)]
         if "repeat" in checks or problem.b_dtype:
-            plan.append((recipes.exact(problem, compute, every_weight=True), second))
+            plan.append((recipes.with_every_weight(exact, problem, compute), second))
         plan += [(recipe, third) for recipe in inexact or [exact] * ("bounds" in checks)]
         if problem.nonfinite and "int" not in problem.dtype + problem.out_dtype:
-            plan.append((replace(exact, nonfinite=True), first))
+            plan.append((exact._replace(nonfinite=True), first))
         if problem.extremes and compute == "fp16" and extremes.has_extreme_alpha(problem):
             journal.record(
                 journal.Remark("with compute='fp16' alpha may be a half, so one beyond that was not tried")
@@ -91,19 +90,17 @@ class GemmContract(Contract[Gemm]):
         tools.problem = self._in_force = self._packed + _RECIPE.pack(*recipe.fields(self.out))
         tools.add(PATTERNS, sum(self._patterns) * self.problem.k)
         tools.launch()
-        tools.add(TABLE, self._patterns[0] * self._patterns[1] * 256)
+        tools.add(TABLE, self._patterns[0] * max(self.problem.k, 64))
         self._is_poisoned = conditions.poison_output and not self.problem.beta
         for name, operand in self.operands.items():
             if name != "workspace" and not (name == "c" and self._is_poisoned):
-                matrix = packed_matrix(self.as_matrix(name))
+                matrix = packed_matrix(operand.array, self.layouts[name].axes)
                 tools.add(FILL, operand.array.size, _OPERANDS.index(name), matrix=matrix)
         tools.launch()
 
     def judge(self, recipe: Recipe, results: Mapping[str, Array]) -> None:
         self.result, tools = results["c"], self.tools
-        poison = (
-            int.from_bytes(bytes([self.operands["c"].filler]) * self.out.size, "little") * self._is_poisoned
-        )
+        poison = self.operands["c"].filler * self._is_poisoned
         tools.problem = self._in_force  # `run` may have checked something itself
         tools.add(COMPARE, self.result.size, poison, matrix=packed_matrix(self.result), out=tools.tally)
 
@@ -159,21 +156,17 @@ class GemmContract(Contract[Gemm]):
             *(of_a, of_b, table, of_ends),
         )
 
-
-def _require_room(device: Device, problem: Gemm) -> None:
-    layouts = formats.layouts(problem)
-    sizes = {name: layouts[name].element.size for name in "abc"}
-    lines = {name: layouts[name].shape[0] * problem.shape(name)[problem.order(name) == "c"] for name in sizes}
-    reserved = problem.workspace + sum(
-        lines[name] * problem.leading(name) * size for name, size in sizes.items()
-    )
-    needed, room = reserved, device.info.memory
-    if device.info.backed_memory and reserved <= room:
-        needed = problem.workspace + sum(
-            lines[name] * problem.dense_leading(name) * sizes[name] for name in sizes
-        )
-        room = device.info.backed_memory
-    if needed > 0.95 * room and not device.compile_only:
-        raise Unsupported(
-            f"{problem.id} needs {needed / 2**30:.1f} GiB, and {device.name} has {room / 2**30:.1f}"
-        )
+    def _require_room(self) -> None:
+        p, device = self.problem, self.device
+        needed = dense = p.workspace
+        for name in "abc":
+            (count, rows, columns), _, element, order = self.layouts[name]
+            needed += count * (rows if order == "r" else columns) * p.leading(name) * element.size
+            dense += count * rows * columns * element.size
+        room = device.info.memory
+        if device.info.backed_memory and needed <= room:
+            needed, room = dense, device.info.backed_memory
+        if needed > 0.95 * room and not device.compile_only:
+            raise Unsupported(
+                f"{p.id} needs {needed / 2**30:.1f} GiB, and {device.name} has {room / 2**30:.1f}"
+            )

@@ -140,7 +140,7 @@ class Diagnosis:
         if failure and failure.round.check == "values":
             return self._gross("it also fails on some integers, where nothing is rounded")
         advice = f"If that is intended, pass compute={enough!r}." if enough else ""
-        usual = replace(recipe, spread=(0, 0))
+        usual = recipe._replace(spread=(0, 0))
         trials = (contract.trial(usual.seeded(seed), self._failure.round.conditions) for seed in range(8))
         if usual != recipe and not any(each.symptom for each in trials):
             if window.wrong.sum() < 8:  # then those trials may have passed by chance

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from gpukernel.check.arithmetic import FP32_ROUNDOFF
@@ -62,7 +61,7 @@ class Extremes:
             detail = "it is right until both inputs hold their least value: look for too narrow a sum"
             aim = Finding("precision", "-128 is mishandled" if p.dtype == "int8" else None, detail)
             recipe = Recipe(recipes.LEAST, period=period, aim=aim, control=self._exact)
-            yield replace(recipe, allowed=allowed) if self._out.format else recipe
+            yield recipe._replace(allowed=allowed) if self._out.format else recipe
 
     def _inputs(self) -> Iterator[Recipe]:
         for index, name in enumerate("ab"):
@@ -97,7 +96,7 @@ class Extremes:
                 f"it is wrong on scales near {sizes}", scale_shifts=pair, shifts=self._shared(-sum(pair))
             )
             assert recipe.aim is not None
-            yield replace(recipe, aim=recipe.aim._replace(cause="very small or large scales are mishandled"))
+            yield recipe._replace(aim=recipe.aim._replace(cause="very small or large scales are mishandled"))
 
     def _limit(self) -> Iterator[Recipe]:
         """Single products of up to 3 x 5, so that results reach 15/16 of the limit and no sum passes it."""
@@ -113,12 +112,12 @@ class Extremes:
         rest = min(max(wanted - sum(shifts), -24), 24) * is_stretched
         when = f"with alpha = {p.alpha:g}, on" if has_extreme_alpha(p) else "on large"
         aim = Finding("precision", RANGE, f"it is wrong {when} results that {p.out_dtype} still holds")
-        control = replace(self._exact, amplitudes=(3, 5), addend_amplitude=0, period=p.k)
+        control = self._exact._replace(amplitudes=(3, 5), addend_amplitude=0, period=p.k)
         if sum(shifts) + rest <= wanted:
-            yield replace(control, shifts=shifts, scale_shifts=(rest, 0), aim=aim, control=control)
+            yield control._replace(shifts=shifts, scale_shifts=(rest, 0), aim=aim, control=control)
 
     def _aimed(self, aim: Finding, **changes: Any) -> Recipe:
-        return replace(self._exact, aim=aim, control=self._exact, **changes)
+        return self._exact._replace(aim=aim, control=self._exact, **changes)
 
     def _moved(self, detail: str, **changes: Any) -> Recipe:
         """C and the bias are zero, as a sum with them would round."""

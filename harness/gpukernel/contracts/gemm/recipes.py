@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from fractions import Fraction
+from typing import NamedTuple
 
 from gpukernel.check.arithmetic import Allowance, allowance, roundoff
 from gpukernel.check.finding import Finding
@@ -27,8 +26,7 @@ _SPREADS = {"fp16": (-6, 5), "fp8": (-7, 7), "fp8_fnuz": (-7, 5), "bf8": (-12, 1
 _WIDE_SPREAD = (-20, 20)
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     kind: int
     amplitudes: tuple[int, int] = (1, 1)
     addend_amplitude: int = 1
@@ -38,7 +36,7 @@ class Recipe:
     shifts: tuple[int, int] = (0, 0)
     scale_shifts: tuple[int, int] = (0, 0)
     zeros: int = 0
-    allowed: Allowance = Allowance()  # noqa: RUF009 (immutable)
+    allowed: Allowance = Allowance()
     nonfinite: bool = False
     seed: int = 0
     aim: Finding | None = None  # what is wrong if a kernel fails on it, but not on the `control`
@@ -53,7 +51,7 @@ class Recipe:
         return not self.allowed.per_norm
 
     def seeded(self, seed: int) -> Recipe:
-        return replace(self, seed=seed)
+        return self._replace(seed=seed)
 
     def fields(self, out: DType) -> tuple[float, ...]:
         """As inputs.cuh's Recipe has them."""
@@ -87,14 +85,18 @@ def exact(problem: Gemm, compute: str | None, *, every_weight: bool = False) -> 
     amplitude = next((each for each in amplitudes if _terms_within(limit, each) >= max(problem.k, 1)), 1)
     period = max(1, cdiv(problem.k, _terms_within(limit, amplitude)))
     recipe = Recipe(INTEGERS, (amplitude, amplitude), addends, period)
-    if every_weight and problem.values("b") in UNPACKED:
+    if every_weight:
         reach = limit / (span(problem, "b") * (2 if problem.values("b") == "fp4" else 1))  # which has halves
         if terms := int(max(reach, (2 * reach / _DEVIATIONS) ** 2)):
             recipe = Recipe(INTEGERS, (1, EVERY_VALUE), addends, max(1, cdiv(problem.k, terms)))
     if is_exact:
         return recipe
     allowed = allowance_of(problem, compute, 16)
-    return replace(recipe, allowed=allowed._replace(per_norm=max(allowed.per_norm, 8 * roundoff(out))))
+    return recipe._replace(allowed=allowed._replace(per_norm=max(allowed.per_norm, 8 * roundoff(out))))
+
+
+def with_every_weight(recipe: Recipe, problem: Gemm, compute: str | None) -> Recipe:
+    return exact(problem, compute, every_weight=True) if problem.values("b") in UNPACKED else recipe
 
 
 def inexact(problem: Gemm, compute: str | None) -> list[Recipe]:
@@ -129,7 +131,7 @@ def inexact(problem: Gemm, compute: str | None) -> list[Recipe]:
     if element.format and problem.dtype != "fp4" and ceiling / factor > 2**12:
         lowest, highest = _SPREADS.get(element.name, _WIDE_SPREAD)
         narrow = _SPREADS["fp16"] if ceiling < 2**20 else _WIDE_SPREAD
-        recipes[0] = replace(recipes[0], spread=(max(lowest, narrow[0]), min(highest, narrow[1])))
+        recipes[0] = recipes[0]._replace(spread=(max(lowest, narrow[0]), min(highest, narrow[1])))
     return recipes
 
 
@@ -179,5 +181,5 @@ def _terms_within(limit: float, amplitude: int) -> int:
 
 def _quantum(number: float) -> float:
     """The largest power of two that divides it."""
-    fraction = Fraction(abs(number))
-    return (fraction.numerator & -fraction.numerator) / fraction.denominator
+    numerator, denominator = abs(number).as_integer_ratio()
+    return (numerator & -numerator) / denominator

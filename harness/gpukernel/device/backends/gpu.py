@@ -36,7 +36,12 @@ class GpuBackend(Backend):
         return self.load_kernel(build(request, self.info.arch))
 
     def _perturb(self, blocks: int, shared: int, stream: int, word: int, cycles: int) -> None:
-        frame = Frame(16, (0, 4, 8))
-        struct.pack_into("<IIq", frame.arguments.packed, 0, word, shared // 4, cycles)
         launch = Launch((blocks, 1, 1), (256, 1, 1), shared, stream, None)
-        self.launch(self._perturber, launch, frame.arguments)
+        self.launch(self._perturber, launch, _frame(word, shared // 4, cycles).arguments)
+
+
+@functools.cache
+def _frame(word: int, shared_words: int, cycles: int) -> Frame:
+    frame = Frame(16, (0, 4, 8))
+    struct.pack_into("<IIq", frame.arguments.packed, 0, word, shared_words, cycles)
+    return frame

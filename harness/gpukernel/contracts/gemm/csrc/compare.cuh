@@ -57,14 +57,13 @@ __device__ inline bool is_right(double got, const Expectation& expected, const F
   return rounded(low, out) <= got && got <= rounded(high, out);
 }
 
-// `poison` is what each element held before the run, or zero if C held numbers.
+// `poison` is what each byte held before the run, or zero if C held numbers.
 __device__ inline void compare(const Problem& p, const Matrix& c, Word poison, Tally* tally) {
   Word wrong = 0, unchanged = 0, not_finite = 0, signature = 0, worst = 0, box[4] = {};
-  for_each_element(c, [&](Index b, Index i, Index j) {
-    const Word bits = load_bits(c.at(b, i, j), c.format.bytes);
+  const auto judge = [&](Index b, Index i, Index j, Word bits) {
     const double got = decode(bits, c.format);
     const Expectation expected = expect(p, b, i, j);
-    if (is_right(got, expected, p.out)) return;
+    if (is_right(got, expected, p.out)) return true;
 
     const Word row = b * p.m + i, index = row * c.columns + j, rows = c.batch * p.m;
     const double error = fabs(got - expected.value) / (expected.allowed > 0 ? expected.allowed : 1);
@@ -73,10 +72,42 @@ __device__ inline void compare(const Problem& p, const Matrix& c, Word poison, T
     for (int side = 0; side < 4; ++side) box[side] = corners[side] > box[side] ? corners[side] : box[side];
     worst = rank > worst ? rank : worst;
     ++wrong;
-    unchanged += poison ? bits == poison : got == p.first_c(row, j);
+    unchanged += poison ? bits == poison * EVERY_BYTE >> (64 - 8 * p.out.bytes) : got == p.first_c(row, j);
     not_finite += !(fabs(got) < infinite());
     signature += mixed(mixed(index) + (got != got ? 0 : __float_as_uint(got + 0.0) + 1));
     atomicAdd(&tally->map[row / ((rows + MAP_ROWS - 1) / MAP_ROWS)][j / ((c.columns + MAP_COLUMNS - 1) / MAP_COLUMNS)], 1u);
+    return false;
+  };
+  // Rows of one pattern and sign then have the same reference, so bits that were right in one are right in the next.
+  const bool has_twins = p.beta == 0 && p.scales != LINE && !p.groups;
+  const Index bytes = c.format.bytes, step = A_PATTERNS * c.row_stride;
+  for_each_set(c, A_PATTERNS, [&](Index b, Index first, Index end, Index j) {
+    const unsigned base = b * p.m;
+    Word plain = 0, negated = 0;
+    bool knows_plain = false, knows_negated = false;
+    const auto is_known = [&](unsigned i, Word bits) {
+      return p.is_negated(A, base + i) ? knows_negated & (bits == negated) : knows_plain & (bits == plain);
+    };
+    constexpr unsigned AT_ONCE = 8;  // loads in flight
+    const char* from = c.at(b, first, j);
+    for (unsigned top = first; top < unsigned(end); top += AT_ONCE * A_PATTERNS, from += AT_ONCE * step) {
+      if (top + (AT_ONCE - 1) * A_PATTERNS < unsigned(end) && knows_plain | knows_negated) {
+        Word bits[AT_ONCE];
+        bool all_known = true;
+#pragma unroll
+        for (unsigned each = 0; each < AT_ONCE; ++each) bits[each] = load_bits(from + each * step, bytes);
+#pragma unroll
+        for (unsigned each = 0; each < AT_ONCE; ++each) all_known &= is_known(top + each * A_PATTERNS, bits[each]);
+        if (all_known) continue;
+      }
+#pragma unroll 1
+      for (unsigned each = 0, i = top; each < AT_ONCE && i < unsigned(end); ++each, i += A_PATTERNS) {
+        const Word bits = load_bits(from + each * step, bytes);
+        if (is_known(i, bits) || !judge(b, i, j, bits) || !has_twins) continue;
+        if (p.is_negated(A, base + i)) negated = bits, knows_negated = true;
+        else plain = bits, knows_plain = true;
+      }
+    }
   });
   if (!wrong) return;
   atomicAdd(&tally->wrong, wrong);

@@ -48,7 +48,7 @@ struct Problem {
   double alpha, beta, activation_slack;
   Input in[2];
   Format out, scale_format;
-  double *a, *b;    // the patterns, K values each
+  double *a, *b;    // the patterns: for each step of K, a value of each
   double* table;    // for each pair of them: the sum of products, and of their squares
   const int* ends;  // of the groups
   Recipe recipe;
@@ -130,9 +130,11 @@ struct Problem {
     return rounded(value * power_of_two(recipe.shift[operand] + spread), input.format);
   }
 
-  __device__ double sign(Operand operand, unsigned line) const {
-    return recipe.kind < EXTREME && !in[operand].is_quantized && random(SIGN_A + operand, line) & 1 ? -1 : 1;
+  __device__ bool is_negated(Operand operand, unsigned line) const {
+    return random(SIGN_A + operand, line) & (recipe.kind < EXTREME && !in[operand].is_quantized);
   }
+
+  __device__ double sign(Operand operand, unsigned line) const { return is_negated(operand, line) ? -1 : 1; }
 
   __device__ double addend(unsigned bits) const {
     if (!recipe.addend_amplitude) return 0;
@@ -161,11 +163,10 @@ struct Problem {
 
   __device__ double signed_value(double value) const { return value != 0 ? value : recipe.zeros == NEGATIVE ? -0.0 : 0.0; }
 
+  // Of any operand but A and B.
   __device__ double element(Operand operand, Index matrix, Index i, Index j) const {
     const unsigned row = matrix * m + i, line = column(matrix, j);
     switch (operand) {
-      case A: return signed_value(sign(A, row) * a[row % A_PATTERNS * k + j]);
-      case B: return signed_value(sign(B, line) * b[line % B_PATTERNS * k + i]);
       case C: return first_c(row, j);
       case BIAS: return bias(matrix, j);
       case ZERO_A: return zero_point(A, row % A_PATTERNS, 0);
@@ -185,42 +186,66 @@ __device__ inline void make_patterns(const Problem& p) {
   for_each(p.scale_patterns, 2 * A_PATTERNS * B_PATTERNS, [&](Index line, Index first, Index end) {
     for (Index at = first; at < end; at += blockDim.x) p.entry(line, 0, 0)[at] = 0;
   });
-  for_each(p.a_patterns + p.b_patterns, p.k, [&](Index line, Index first, Index end) {
-    const Operand operand = line < p.a_patterns ? A : B;
-    const Index pattern = operand == A ? line : line - p.a_patterns;
-    for (Index depth = first; depth < end; depth += blockDim.x)
-      (operand == A ? p.a : p.b)[pattern * p.k + depth] = p.pattern_value(operand, pattern, depth);
+  for_each(p.k, p.a_patterns + p.b_patterns, [&](Index depth, Index first, Index end) {
+    for (Index at = first; at < end; at += blockDim.x) {
+      const bool of_a = at < p.a_patterns;
+      const Index pattern = of_a ? at : at - p.a_patterns;
+      (of_a ? p.a + depth * p.a_patterns : p.b + depth * p.b_patterns)[pattern] = p.pattern_value(of_a ? A : B, pattern, depth);
+    }
   });
 }
 
 __device__ inline void make_table(const Problem& p) {
   const Index period = p.recipe.nonfinite ? 1 : p.recipe.period;  // zero times infinity counts
+  const Index reach = 64 * period;                                // of K, for one thread
   const bool is_quantized = p.scale_depth || p.in[A].has_zero_points || p.in[B].has_zero_points;
-  for_each(p.scale_patterns * p.a_patterns * p.b_patterns, (p.k + period - 1) / period, [&](Index line, Index first, Index end) {
-    const unsigned of_b = line % p.b_patterns, of_a = line / p.b_patterns % p.a_patterns;
-    const unsigned of_scale = line / p.b_patterns / p.a_patterns;
-    const double *a = p.a + of_a * p.k, *b = p.b + of_b * p.k;
-    double sum = 0, squares = 0;
-    const Index stop = end * period < p.k ? end * period : p.k;
-    for (Index depth = first * period + p.first_term(of_a) % period; depth < stop; depth += blockDim.x * period) {
-      double left = a[depth], right = b[depth], factor = 1, size = left * right;
-      if (is_quantized) {
-        const unsigned block = p.block_of(depth);
-        const double zero_a = p.zero_point(A, of_a, block), zero_b = p.zero_point(B, of_b, block);
-        if (p.scale_depth) factor = p.scale(A, of_a, block) * p.scale(B, p.scales == BLOCK ? of_scale : of_b, block);
-        // A kernel may scale a value and its zero point apart, perhaps from the range's middle, and round each.
-        size = (fabs(left) + fabs(zero_a)) * (fabs(right) + fabs(zero_b) + (p.in[B].has_zero_points ? p.in[B].format.largest / 4 : 0)) * factor;
-        left -= zero_a, right -= zero_b;
+  for_each(cdiv(p.k, reach) * p.scale_patterns * p.a_patterns, p.b_patterns, [&](Index line, Index first, Index end) {
+    const unsigned of_a = line % p.a_patterns, of_scale = line / p.a_patterns % p.scale_patterns;
+    const Index start = line / (p.a_patterns * p.scale_patterns) * reach, stop = least_of(start + reach, p.k);
+    const Index first_term = start + p.first_term(of_a) % period;
+    for (unsigned of_b = first; of_b < end; of_b += blockDim.x) {
+      double sum = 0, squares = 0;
+      const auto add = [&](double term, double size) { sum += term, squares += size * size; };
+      const double *a = p.a + of_a, *b = p.b + of_b;
+#pragma unroll 8
+      for (Index depth = first_term; depth < (is_quantized ? 0 : stop); depth += period) {
+        const double term = a[depth * p.a_patterns] * b[depth * p.b_patterns];
+        add(term, term);
       }
-      sum += left * right * factor;
-      squares += size * size;
+      for (Index depth = first_term; depth < (is_quantized ? stop : 0); depth += period) {
+        const unsigned block = p.block_of(depth);
+        const double left = a[depth * p.a_patterns], zero_a = p.zero_point(A, of_a, block);
+        const double right = b[depth * p.b_patterns], zero_b = p.zero_point(B, of_b, block);
+        const double factor = p.scale_depth ? p.scale(A, of_a, block) * p.scale(B, p.scales == BLOCK ? of_scale : of_b, block) : 1;
+        // A kernel may scale a value and its zero point apart, perhaps from the range's middle, and round each.
+        const double middle = p.in[B].has_zero_points ? p.in[B].format.largest / 4 : 0;
+        add((left - zero_a) * (right - zero_b) * factor, (fabs(left) + fabs(zero_a)) * (fabs(right) + fabs(zero_b) + middle) * factor);
+      }
+      if (squares == 0) continue;
+      atomicAdd(p.entry(of_scale, of_a, of_b), sum);
+      atomicAdd(p.entry(of_scale, of_a, of_b) + 1, squares);
     }
-    if (squares == 0) return;
-    atomicAdd(p.entry(of_scale, of_a, of_b), sum);
-    atomicAdd(p.entry(of_scale, of_a, of_b) + 1, squares);
+  });
+}
+
+// A, or B transposed. Lines of one pattern differ only in sign, so each value is encoded once for many of them.
+__device__ inline void fill_lines(const Problem& p, Operand operand, const Matrix& lines) {
+  const unsigned period = operand == A ? A_PATTERNS : B_PATTERNS;
+  const Index bytes = lines.format.bytes, step = period * lines.row_stride;
+  for_each_set(lines, period, [&](Index b, Index first, Index end, Index depth) {
+    const unsigned base = operand == A ? b * p.m : p.column(b, 0), pattern = unsigned(base + first) % period;
+    const double value = (operand == A ? p.a + depth * p.a_patterns : p.b + depth * p.b_patterns)[pattern];
+    const Word plain = encode(p.signed_value(value), lines.format), negated = encode(p.signed_value(-value), lines.format);
+    char* to = lines.at(b, first, depth);
+    for (unsigned line = first; line < unsigned(end); line += period, to += step)
+      store_bits(to, p.is_negated(operand, base + line) ? negated : plain, bytes);
   });
 }
 
 __device__ inline void fill(const Problem& p, Operand operand, const Matrix& matrix) {
-  for_each_element(matrix, [&](Index b, Index i, Index j) { store(matrix.at(b, i, j), p.element(operand, b, i, j), matrix.format); });
+  if (operand == A || operand == B) return fill_lines(p, operand, operand == A ? matrix : matrix.transposed());
+  for_each_set(matrix, A_PATTERNS, [&](Index b, Index first, Index end, Index j) {
+    for (Index i = first; i < end; i += A_PATTERNS)
+      store_bits(matrix.at(b, i, j), encode(p.element(operand, b, i, j), matrix.format), matrix.format.bytes);
+  });
 }
