@@ -1,6 +1,7 @@
 """A user's family through `tune`, `train` and the model checks, in processes of their own."""
 
 import json
+import random
 import signal
 import subprocess
 import sys
@@ -84,20 +85,23 @@ def test_tune_train_and_check(machine, monkeypatch):
     result.stdout.fnmatch_lines(["*model has drifted*run at 6?% of the predicted speed*"])
 
 
-def test_a_killed_sweep_goes_on_where_it_was(machine):
+def test_a_sweep_that_is_killed_twenty_times_is_as_one_run(machine):
+    """Half of the kills fall at any moment, and half just as it writes."""
     machine.makepyfile(mine=TIMED)
-    words, sweep = [*TUNE, *SHAPES, "-o", "sweep.jsonl"], machine.path / "sweep.jsonl"
-    with subprocess.Popen([sys.executable, "-m", "gpukernel", *words], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (sweep.exists() and sweep.stat().st_size > 1000):
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    sweep.write_bytes(sweep.read_bytes()[:-9])
+    words, sweep, chance = [*TUNE, *SHAPES, "-o"], machine.path / "killed.jsonl", random.Random(0)
+    assert command(machine, *words, "whole.jsonl").ret == 0
+    sweep.touch()
+    for kill in range(20):
+        size, deadline = sweep.stat().st_size, time.monotonic() + (240 if kill % 2 else chance.random() / 2)
+        with subprocess.Popen([sys.executable, "-m", "gpukernel", *words, sweep]) as process:
+            while process.poll() is None and sweep.stat().st_size <= size and time.monotonic() < deadline:
+                time.sleep(0.001)
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+        sweep.write_bytes(sweep.read_bytes()[: max(size, sweep.stat().st_size - chance.randrange(200))])
     done = len(measured(sweep))
-    command(machine, *words).stdout.fnmatch_lines(
-        [f"{3 * len(SHAPES) - done} measurements*; {done} are done"]
-    )
-    assert len(measured(sweep)) == len({each.key for each in measured(sweep)}) == 3 * len(SHAPES)
+    command(machine, *words, sweep).stdout.fnmatch_lines([f"{3 * len(SHAPES) - done} meas*; {done} are done"])
+    assert done and measured(sweep) == measured(machine.path / "whole.jsonl")
 
 
 OWN = """

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import types
 import typing
+import zlib
 from typing import Any, Literal, TypeVar
 
 from gpukernel.core.gemm import Gemm
@@ -13,6 +14,7 @@ from gpukernel.core.problem import Problem
 
 Record = TypeVar("Record")
 _LARGEST = 1e30  # far above any rate or count, and safe to multiply
+_LONGEST_CODE = 2000
 _NAMES = {str: "text", bool: "true or false", int: "an integer", float: "a number"}
 
 
@@ -29,7 +31,7 @@ class Mismatch(ValueError):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class SavedProblem(Problem):
-    """All that a file keeps of a problem other than a `Gemm`, so that it opens without its class."""
+    """All that a file keeps of a problem other than a plain `Gemm`, so that it opens without its class."""
 
     code: str
     id: str = ""
@@ -43,24 +45,29 @@ class SavedProblem(Problem):
 
 def as_saved(problem: Any) -> Any:
     """Equal to what a file gives back for it."""
-    if problem is None or isinstance(problem, Gemm | SavedProblem):
+    if problem is None or type(problem) in (Gemm, SavedProblem):
         return problem
-    return SavedProblem(repr(problem), problem.id, problem.flops, problem.bytes_moved, sizes_of(problem))
+    if len(code := repr(problem)) > _LONGEST_CODE:
+        code = f"{code[:_LONGEST_CODE]}... #{zlib.crc32(code.encode()):08x}"
+    return SavedProblem(
+        code, problem.id[:_LONGEST_CODE], problem.flops, problem.bytes_moved, sizes_of(problem)
+    )
 
 
 def sizes_of(problem: Any) -> tuple[int, ...]:
-    """What tells it from others of its kind, as far as integers do."""
+    """Its integers, in the order in which it takes them. Several lengths count as their sum."""
     if isinstance(problem, Gemm):
-        return problem.m, problem.n, problem.k, problem.batch
-    given = getattr(problem, "sizes", None) or [
-        getattr(problem, each.name) for each in dataclasses.fields(problem)
-    ]
-    return tuple(each for each in given if type(each) is int and each >= 0)
+        return problem.m, problem.n, problem.k, getattr(problem, "groups", problem.batch)
+    if hasattr(problem, "sizes"):
+        return tuple(problem.sizes)
+    given = (getattr(problem, each.name) for each in dataclasses.fields(problem))
+    summed = (sum(each) if type(each) is tuple and set(map(type, each)) == {int} else each for each in given)
+    return tuple(each for each in summed if type(each) is int and each >= 0)
 
 
 def to_plain(value: Any) -> Any:
     """Fields at their default are left out, and so are those that do not count for equality."""
-    if isinstance(value, Gemm):
+    if type(value) is Gemm:
         return _gemm_keywords(value)
     value = as_saved(value) if isinstance(value, Problem) else value
     if dataclasses.is_dataclass(value):
@@ -78,13 +85,8 @@ def from_plain(kind: type[Record], value: object) -> Record:
 
 
 def _gemm_keywords(problem: Gemm) -> dict[str, Any]:
-    usual = Gemm(problem.m, problem.n, problem.k, dtype=problem.dtype, layout=problem.layout)
-    always = ("m", "n", "k", "dtype", "layout")
-    return {
-        name: getattr(problem, name)
-        for name in _gemm_fields()
-        if name in always or getattr(problem, name) != getattr(usual, name)
-    }
+    always = {name: getattr(problem, name) for name in ("m", "n", "k", "dtype", "layout")}
+    return always | problem._unusual() | ({} if problem.name is None else {"name": problem.name})
 
 
 @functools.cache

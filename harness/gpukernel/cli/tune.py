@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import os
 import zlib
 from collections import Counter
@@ -70,8 +71,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the model's token counts",
     )
-    add("--dtype", default="bf16", help="(default: bf16)")
-    add("--layout", default="rcr", help="(default: rcr)")
+    add("--dtype", help="(default: bf16)")
+    add("--layout", help="(default: rcr)")
     add("--scales", choices=SCALE_KINDS)
     add("--compute", choices=COMPUTES, help="as in check_gemm")
     add("--skip", choices=CHECKS, action="append", default=[], help="a check to leave out")
@@ -144,24 +145,25 @@ def run(args: argparse.Namespace) -> int:
         flush=True,
     )
 
-    def built(chosen: Plan, advance: Callable[[int], None]) -> list[measuring.Task]:
+    builders = measuring.Builders(job, device.arch, args.jobs, args.timeout)
+
+    def built(chosen: Plan, advance: Callable[[int], None] = lambda _: None) -> list[measuring.Task]:
         tasks = [measuring.Task(*each) for each in chosen.items()]
-        if not device.driver.toolchain and (args.jobs > 1 or not args.budget):
-            measuring.build_all(job, tasks, device.arch, args.jobs, args.timeout, advance)
+        if not device.driver.toolchain and args.jobs > 1:
+            builders.build(tasks, advance)
         return tasks
 
-    if args.budget:
-        tasks: Iterable[measuring.Task] = (
-            task for chosen in rounds for task in built(chosen, lambda _: None)
-        )
-    else:
-        with progress("compiling", total) as advance:
-            tasks = built(next(rounds), advance)
-    with progress("measuring", total) as advance:
-        for batch in measuring.measure_all(job, tasks, args.timeout):
-            sweeps.append(args.output, header, batch)
-            done += batch
-            advance(len(batch))
+    with contextlib.closing(builders):
+        if args.budget:
+            tasks: Iterable[measuring.Task] = itertools.chain.from_iterable(map(built, rounds))
+        else:
+            with progress("compiling", total) as advance, contextlib.closing(builders):
+                tasks = built(next(rounds), advance)
+        with progress("measuring", total) as advance:
+            for batch in measuring.measure_all(job, tasks, args.timeout):
+                sweeps.append(args.output, header, batch)
+                done += batch
+                advance(len(batch))
     sweep = sweeps.Sweep(header, done)
     status = _summarise(sweep)
     for path in args.winners:
@@ -201,8 +203,9 @@ def _rounds(
 
 def _problems(args: argparse.Namespace, family: Family) -> list[Problem]:
     is_gemms = not (family.problems or family.reference)
-    if not is_gemms and args.layers:
-        raise ValueError("--layers gives GEMMs, but the family has problems of its own")
+    for name in ("layers", "dtype", "layout", "scales"):
+        if getattr(args, name) and not is_gemms:
+            raise ValueError(f"--{name} describes GEMMs, but the family makes problems of its own")
     found = _gemms(args) if is_gemms else _own_problems(args.shapes, family)
     if not found:
         raise ValueError("give some shapes, as in 4096x4096x4096" + ", or --layers" * is_gemms)
@@ -216,7 +219,7 @@ def _problems(args: argparse.Namespace, family: Family) -> list[Problem]:
 
 
 def _gemms(args: argparse.Namespace) -> list[Problem]:
-    options = {"dtype": args.dtype, "layout": args.layout, "scales": args.scales}
+    options = {"dtype": args.dtype or "bf16", "layout": args.layout or "rcr", "scales": args.scales}
     found: list[Problem] = []
     for model in args.layers:
         found += model_gemms(model, tp=args.tp, tokens=args.tokens, **options)

@@ -67,31 +67,42 @@ def run_tasks(
     Workers and whatever they started end when the generator does, or when this process dies.
     A worker that cannot start is a `ChildProcessError`.
     """
-    if workers < 1:
-        raise ValueError(f"workers must be at least 1, not {workers}")
-    if timeout is not None and not timeout > 0:
-        raise ValueError(f"timeout must be a positive number of seconds or None, not {timeout}")
-    return _run(pickle.dumps(function), tasks, workers, math.inf if timeout is None else timeout)
+    pool = Pool(function, workers=workers, timeout=timeout)
+
+    def outcomes() -> Generator[Outcome[Task, Value], None, None]:
+        with contextlib.closing(pool):
+            yield from pool.run(tasks)
+
+    return outcomes()
 
 
-def _run(
-    function: bytes, tasks: Iterable[Task], size: int, timeout: float
-) -> Generator[Outcome[Task, Any], None, None]:
-    pool: list[_Worker] = []
-    try:
+class Pool(Generic[Task, Value]):
+    """The workers of `run_tasks`, kept from one batch of tasks to the next until it is closed."""
+
+    def __init__(self, function: Callable[[Task], Value], *, workers: int, timeout: float | None) -> None:
+        if workers < 1:
+            raise ValueError(f"workers must be at least 1, not {workers}")
+        if timeout is not None and not timeout > 0:
+            raise ValueError(f"timeout must be a positive number of seconds or None, not {timeout}")
+        self._function, self._size, self._timeout = pickle.dumps(function), workers, timeout or math.inf
+        self._workers: list[_Worker] = []
+
+    def run(self, tasks: Iterable[Task]) -> Generator[Outcome[Task, Value], None, None]:
+        pool = self._workers
         for task in tasks:
             idle = next((worker for worker in pool if worker.idle), None)
             if idle is None:
-                idle = _Worker(function, timeout)
+                idle = _Worker(self._function, self._timeout)
                 pool.append(idle)
             idle.assign(task)
-            while sum(not worker.idle for worker in pool) >= size:
+            while sum(not worker.idle for worker in pool) >= self._size:
                 yield from _collect(pool)
         while not all(worker.idle for worker in pool):
             yield from _collect(pool)
-    finally:
-        for worker in pool:
-            worker.stop()
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().stop()
 
 
 def _collect(pool: list[_Worker]) -> Generator[Outcome[Any, Any], None, None]:

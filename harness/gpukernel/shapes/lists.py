@@ -68,20 +68,21 @@ def parse_sizes(text: str) -> dict[str, Any] | None:
 def listed_sizes(given: str) -> list[tuple[int, ...]]:
     """Any number of sizes joined by `x`, or a file with such a line for each problem."""
     is_file = Path(given[:255]).is_file()
+    lines = read_text(Path(given), max_mib=_MAX_MIB).splitlines() if is_file else [given]
     found = []
-    for number, line in enumerate(
-        read_text(Path(given), max_mib=_MAX_MIB).splitlines() if is_file else [given], 1
-    ):
-        if text := keyword(line.partition("#")[0]).lower():
+    for number, line in enumerate(lines, 1):
+        if text := keyword(line.lstrip("\ufeff").partition("#")[0]).lower():
             try:
-                found.append(tuple(map(int, re.split(_TIMES, text))))
+                found.append(tuple(read_integer("a size", each.strip()) for each in re.split(_TIMES, text)))
             except ValueError:
                 place = (
                     f"{given}, line {number}: {text!r:.40} is not"
                     if is_file
-                    else f"{given!r} is neither a file nor"
+                    else f"{given!r} is no file, nor"
                 )
                 raise ValueError(f"{place} sizes joined by x, as in 4096x1024") from None
+    if not found:
+        raise BadFile(f"{given} lists no shapes")
     return found
 
 

@@ -136,7 +136,7 @@ class Family:
         return run, prepare
 
 
-def problem_of(family: Family, *given: Any, **gemm_options: Any) -> Problem:
+def problem_of(family: Family, *given: Any) -> Problem:
     """The family's problem of those sizes. A problem is returned as it is."""
     if given and isinstance(given[0], Problem):
         return given[0]
@@ -149,7 +149,7 @@ def problem_of(family: Family, *given: Any, **gemm_options: Any) -> Problem:
     if isinstance(family.problems, Sequence):
         raise ValueError("the family lists its own problems, and takes no sizes")
     try:
-        return family.problems(*given) if family.problems else Gemm(*given, **gemm_options)
+        return family.problems(*given) if family.problems else Gemm(*given)
     except TypeError as error:
         raise ValueError(f"the family cannot make a problem of the sizes {sizes}: {error}") from None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import random
 import re
 import sys
 from collections import deque
@@ -25,7 +26,7 @@ from gpukernel.core.errors import (
     Unsupported,
 )
 from gpukernel.core.problem import Problem
-from gpukernel.core.workers import run_tasks
+from gpukernel.core.workers import Pool, run_tasks
 from gpukernel.device import Device, open_compile_only, open_device
 from gpukernel.tuning.autotune import is_tritons
 from gpukernel.tuning.family import Config, Family, checkable, load_family
@@ -67,19 +68,27 @@ class Job:
         return Header(name, info.name, info.arch.name, info.multiprocessors, info.driver, compiler, compute)
 
 
-def build_all(
-    job: Job, tasks: Sequence[Task], arch: str, workers: int, timeout: float, advance: Callable[[int], None]
-) -> None:
-    """Fill the cache. What fails here fails again, and is recorded, when it is measured."""
-    size = max(1, min(_BUILT_TOGETHER, sum(len(task.configs) for task in tasks) // workers))
-    # Neighbours would wait for each other, as they mostly want the same kernels.
-    pieces = sorted(_in_pieces(tasks, size), key=lambda task: hash((task.problem.id, str(task.configs[0]))))
-    if "triton" in sys.modules:  # it compiles as it launches, so these workers need the card, and may hang
-        work, workers = functools.partial(_build, job, None), min(workers, _MOST_CONTEXTS)
-    else:
-        work, timeout = functools.partial(_build, job, arch), 3600
-    for outcome in run_tasks(work, pieces, workers=workers, timeout=timeout):
-        advance(len(outcome.task.configs))
+class Builders:
+    """Workers that fill the cache. What fails here fails again, and is recorded, when it is measured."""
+
+    def __init__(self, job: Job, arch: str, workers: int, timeout: float) -> None:
+        if (
+            "triton" in sys.modules
+        ):  # it compiles as it launches, so these workers need the card, and may hang
+            work, workers = functools.partial(_build, job, None), min(workers, _MOST_CONTEXTS)
+        else:
+            work, timeout = functools.partial(_build, job, arch), 3600
+        self._pool, self._workers = Pool(work, workers=workers, timeout=timeout), workers
+
+    def build(self, tasks: Sequence[Task], advance: Callable[[int], None]) -> None:
+        size = max(1, min(_BUILT_TOGETHER, sum(len(task.configs) for task in tasks) // self._workers))
+        pieces = list(_in_pieces(tasks, size))
+        random.Random(0).shuffle(pieces)  # neighbours want the same kernels, and would wait for each other
+        for outcome in self._pool.run(pieces):
+            advance(len(outcome.task.configs))
+
+    def close(self) -> None:
+        self._pool.close()
 
 
 def measure_all(job: Job, tasks: Iterable[Task], timeout: float) -> Iterator[list[Measurement]]:

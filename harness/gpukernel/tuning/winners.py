@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from gpukernel.bench.plain import Mismatch, as_saved, from_plain, sizes_of, to_plain
 from gpukernel.core.files import write_atomically
-from gpukernel.core.gemm import Gemm
 from gpukernel.core.problem import Problem
 from gpukernel.tuning.family import Config, key_of
 from gpukernel.tuning.sweeps import Header, Measurement, Sweep, SweepError, require_same
@@ -20,6 +20,7 @@ FORMAT, VERSION = "gpukernel-winners", 1
 _MAX_BYTES = 64 * 2**20
 _PYTHON_MARK = "# Written by `gpukernel tune`, which replaces it."
 _TRITON_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+_TRAIT = re.compile(r"\b(?!name=)\w+=(?:'[^']*'|True)")  # in a problem's code, which is all that a file has
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Winners:
         A config from another problem was neither checked nor timed on this one.
         """
         if problem not in self._picks:
+            if not problem:
+                raise TypeError("pick() takes a problem, or its sizes")
             self._picks[problem] = min(self._rows, key=lambda row: _distance(row.problem, problem)).config
         return dict(self._picks[problem])
 
@@ -95,16 +98,13 @@ def _as_triton(header: Header, best: list[Measurement]) -> str:
     return "\n".join([*lines, "}", ""])
 
 
-def _distance(known: Problem, wanted: tuple[Any, ...]) -> tuple[bool, bool, float]:
-    """Another dtype or layout counts for more than any difference in size."""
-    problem = wanted[0] if wanted and isinstance(wanted[0], Problem) else None
+def _distance(known: Problem, wanted: tuple[Any, ...]) -> tuple[bool, int, float]:
+    """Another dtype, layout or switch counts for more than any difference in size."""
+    problem = wanted[0] if isinstance(wanted[0], Problem) else None
     pairs = zip(sizes_of(known), sizes_of(problem) if problem else wanted, strict=False)
     gap = sum(math.log((one + 1) / (other + 1)) ** 2 for one, other in pairs)
-    is_unlike = isinstance(known, Gemm) and isinstance(problem, Gemm)
-    is_unlike = is_unlike and any(
-        getattr(known, name) != getattr(problem, name) for name in ("dtype", "layout")
-    )
-    return known != as_saved(problem), is_unlike, gap
+    unlike = set(_TRAIT.findall(repr(known))) ^ set(_TRAIT.findall(repr(problem))) if problem else ()
+    return known != as_saved(problem), len(unlike), gap
 
 
 def _read(path: Path) -> tuple[Header, list[Measurement]]:

@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from gpukernel.bench import history, results
+from gpukernel import Attention, Gemm, GroupedGemm
+from gpukernel.bench import history, plain, results
+from gpukernel.core.problem import Problem
 from tests.formats import RESULTS
 
 FIRST, SECOND = map(results.load, RESULTS)
@@ -42,3 +44,16 @@ def test_shards_of_one_commit_are_one_run():
     merged, later = history.merge_shards([SECOND, *shards])
     assert set(merged.tests) == set(FIRST.tests)
     assert later == SECOND
+
+
+def test_problems_stay_apart_in_a_file():
+    problems = [
+        Gemm(3, 64, 128, dtype="bf16"),
+        Gemm(3, 64, 128, dtype="bf16", activation="silu", gated=True, ldc=64),
+        Gemm(3, 64, 128, dtype="fp4", scales="nvfp4"),
+        *(GroupedGemm(rows, 64, 128, dtype="bf16") for rows in ((1, 2), (2, 1), [1] * 999, [1] * 998 + [2])),
+        *(Attention(1, 2, 3, 4, 64, causal=causal) for causal in (False, True)),
+    ]
+    read = [plain.from_plain(Problem, plain.to_plain(each)) for each in problems]
+    assert read == list(map(plain.as_saved, problems))
+    assert len(set(read)) == len(problems)

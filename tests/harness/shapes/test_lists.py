@@ -3,7 +3,7 @@ import pytest
 from gpukernel import Gemm
 from gpukernel.cli import main
 from gpukernel.shapes import model_gemms
-from gpukernel.shapes.lists import listed_gemms
+from gpukernel.shapes.lists import listed_gemms, listed_sizes
 
 
 @pytest.fixture
@@ -102,3 +102,12 @@ def test_what_the_shapes_command_prints_is_read_back(read, capsys, style):
 def test_a_bad_line_is_named(read, text, complaint):
     with pytest.raises(ValueError, match=complaint):
         read(text)
+
+
+def test_sizes_of_any_kernel(tmp_path):
+    (path := tmp_path / "sizes.txt").write_text("# rows x columns\n1,024 X 8\n\n16*32  # small\n")
+    assert listed_sizes(str(path)) == [(1024, 8), (16, 32)]
+    for text, complaint in (("", "lists no shapes"), ("8x8\nTotal", "line 2: 'total' is not sizes")):
+        path.write_text(text)
+        with pytest.raises(ValueError, match=complaint):
+            listed_sizes(str(path))

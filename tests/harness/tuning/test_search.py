@@ -8,7 +8,7 @@ import runpy
 
 import pytest
 
-from gpukernel import Gemm
+from gpukernel import Attention, Gemm
 from gpukernel.tuning import Winners, sweeps, winners
 from gpukernel.tuning.search import Budget, Search
 from gpukernel.tuning.sweeps import Header, Measurement, Sweep, SweepError
@@ -132,6 +132,13 @@ def test_a_launcher_reads_the_winners(tmp_path):
     assert table.pick(PROBLEMS[1]) == {"rows": 64, "columns": 32, "num_warps": 4, "order": "columns"}
     assert table.pick(100, 1100, 64)["rows"] == 16
     assert table.pick(Gemm(9000, 512, 64))["rows"] == 128
+
+
+def test_a_pick_comes_from_a_problem_of_its_own_kind(tmp_path):
+    problems = [Attention(1, 2, 64, 64, 64), Attention(1, 2, 900, 900, 64, causal=True)]
+    timed = [Measurement(each, {"causal": each.causal}, "timed", 1.0) for each in problems]
+    winners.write(tmp_path / "best.json", Sweep(HEADER, timed))
+    assert Winners(tmp_path / "best.json").pick(Attention(1, 2, 65, 65, 64, causal=True)) == {"causal": True}
 
 
 def test_winners_as_triton_configs(tmp_path):
