@@ -93,8 +93,9 @@ def test_a_sweep_that_is_killed_twenty_times_is_as_one_run(machine):
     sweep.touch()
     for kill in range(20):
         size, deadline = sweep.stat().st_size, time.monotonic() + (240 if kill % 2 else chance.random() / 2)
+        enough = size + 400  # more than the header
         with subprocess.Popen([sys.executable, "-m", "gpukernel", *words, sweep]) as process:
-            while process.poll() is None and sweep.stat().st_size <= size and time.monotonic() < deadline:
+            while process.poll() is None and sweep.stat().st_size < enough and time.monotonic() < deadline:
                 time.sleep(0.001)
             process.kill()
         assert process.returncode == -signal.SIGKILL

@@ -61,7 +61,7 @@ def test_the_tutorial_finds_each_bug_until_it_is_mended(tmp_path):
         old, new = ("".join(line[1:] for line in change.splitlines(True) if line[0] == sign) for sign in "-+")
         source = source.replace(old, new)
     kernel.write_text(source)
-    assert "29 passed" in run_page(TUTORIAL, tmp_path).stdout
+    assert "32 passed" in run_page(TUTORIAL, tmp_path).stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
@@ -71,7 +71,7 @@ def test_commands_options_and_links_are_real(page):
         _parser(line.split()[0]).parse_args(shlex.split(line))
     assert set(re.findall(r"--gpukernel-[a-z-]+", text)) <= {option.flag for option in OPTIONS}
     assert all(map(yaml.safe_load, blocks(page, "yaml")))
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", text):
+    for path, anchor in re.findall(r"\]\((?!https:|\.\.\.\))([^)#]+)#?([^)]*)\)", text):
         assert (page.parent / path).exists(), path
         headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor
