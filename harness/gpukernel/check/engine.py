@@ -40,7 +40,7 @@ def check(
     if compute is not None and compute not in kind.computes:
         raise ValueError(f"compute must be None or one of {', '.join(kind.computes)}, not {compute!r}")
     session = Session(device, run, prepare, compute, _chosen_checks(skip), _chosen_seed(seed))
-    with triton_on(device):
+    with triton_on(device), settings.override(races=False):
         with contextlib.closing(kind(session, problem)) as contract:
             journal.record(journal.Checking(contract.describe(problem)[0]))
             if (failure := first_failure(contract)) is None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpukernel.check.trial import Conditions, Outcome
+from gpukernel.core import races
 
 Retry = Callable[[Conditions], Outcome]
 # A fault of any other kind, or one whose check is skipped, is raised as it is.
@@ -36,23 +37,25 @@ READS_OUTPUT = Finding(
     "the output is read though beta is 0",
     "it is right when the output starts finite, and wrong when it starts as NaN; 0 times NaN is NaN",
 )
+_UNDEFINED = {
+    "unwritten": Finding(
+        "repeat", "shared memory is read before it is written", "the result depends on what it held before"
+    ),
+    "undefined shuffle": Finding(
+        "repeat",
+        "a shuffle takes a value from an absent lane",
+        "the lane has exited or is not in the mask, and the result depends on its undefined value",
+    ),
+}
 # Each is tried alone against the benign run.
 _HIDDEN_INPUTS: tuple[tuple[dict[str, Any], Finding], ...] = (
     (
         {"reverse": True},
         Finding(
             "repeat",
-            "a race between threads",
+            races.CAUSE,
             "the result depends on the order in which threads run, so there is a data race: "
             "look for a missing barrier, wait or atomic",
-        ),
-    ),
-    (
-        {"shared": 0xFF},
-        Finding(
-            "repeat",
-            "shared memory is read before it is written",
-            "the result depends on what it held before",
         ),
     ),
     (
@@ -107,6 +110,8 @@ def of_memory(outcome: Outcome) -> Finding | None:
         )
     if outcome.changed:
         return Finding("inputs", f"{outcome.changed} is overwritten", "an input differs after the call")
+    if outcome.races:
+        return Finding("race", races.CAUSE, races.describe(outcome.races))
     return None
 
 
@@ -124,6 +129,8 @@ def by_experiment(
     for change, finding in _HIDDEN_INPUTS if "repeat" in checks else ():
         if matters(change):
             return finding, failed
+    if "repeat" in checks and matters({"shared": conditions.shared or 0xFF}):
+        return _undefined(retry(replace(conditions.benign(), watch="explain"))), failed
     if "unwritten" in checks and _leaves_elements(failed, benign, conditions):
         return _unwritten(benign), benign
     for name, finding in () if benign.symptom else _TRAPS:
@@ -155,6 +162,13 @@ def _leaves_elements(failed: Outcome, benign: Outcome, conditions: Conditions) -
     if left and left == benign.tally.wrong:
         return True
     return left > 0 and conditions.poison_output and failed.tally.unchanged >= left > benign.tally.wrong / 4
+
+
+def _undefined(explained: Outcome) -> Finding:
+    """On the emulator, one word stands for unwritten shared memory and for every other undefined value."""
+    finding = _UNDEFINED[explained.undefined[0].kind if explained.undefined else "unwritten"]
+    reads = [f"{each.place}: {each.later}".removeprefix(": ") for each in explained.undefined[:3]]
+    return finding._replace(detail="\n".join([finding.detail, *reads]))
 
 
 def _unwritten(outcome: Outcome) -> Finding:

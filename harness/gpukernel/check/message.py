@@ -72,7 +72,7 @@ def failure(
     error_map = picture.map_lines() if picture else []
     explanation = ": ".join(part for part in (picture and finding.cause, finding.detail) if part)
     rows = {
-        "likely cause" if picture and finding.cause else "evidence": [explanation],
+        "likely cause" if picture and finding.cause else "evidence": explanation.splitlines(),
         "worst": [picture.worst_line()] if picture else [],
         "map": error_map,
         "smallest": [f"{smallest!r} fails too"] if smallest else [],

@@ -12,6 +12,7 @@ from gpukernel.check.tools import MOST_WATCHED, Step, Steps, Tally, tools_of
 from gpukernel.check.trial import FINITE, Conditions, Outcome, Stray
 from gpukernel.core import dtypes, journal
 from gpukernel.core.errors import CompiledOnly, DeviceFault, KernelCheckError
+from gpukernel.core.races import Race
 from gpukernel.device import Array, Device, Stream, foreign
 from gpukernel.device.backend import Transfer
 
@@ -101,8 +102,9 @@ class Operands(dict[str, Guarded]):
             ):
                 device.synchronize()
                 stashes = self._delay(operands) if conditions.late else []
-                returned = call()
-                device.synchronize()
+                with device.driver.watching(conditions.watch) as seen:
+                    returned = call()
+                    device.synchronize()
                 del stashes
         except DeviceFault as fault:
             if CHECK_OF_FAULT.get(fault.kind) not in self.checks:
@@ -118,6 +120,8 @@ class Operands(dict[str, Guarded]):
         picture = judge(returned)
         tally, watches = tools.findings(len(operands))
         outcome = Outcome(picture.tally if picture else tally, launched=launched, picture=picture)
+        outcome.races = [_among(operands, each) for each in seen if each.hint]
+        outcome.undefined = [each for each in seen if not each.hint]
         for operand, watch in zip(operands, watches, strict=True):
             if watch.strays and not outcome.stray:
                 place = operand.describe(operand.memory.ptr + watch.first_stray)
@@ -217,6 +221,11 @@ def _padding(operand: Guarded, conditions: Conditions) -> int:
     if operand.role == "in":
         return poison_of(operand.element) * conditions.poison_padding
     return conditions.output_padding
+
+
+def _among(operands: Sequence[Guarded], race: Race) -> Race:
+    owner = next((each for each in operands if 0 <= race.address - each.array.ptr < each.extent), None)
+    return race._replace(place=owner.element_at(race.address)) if owner else race
 
 
 def _place_of(fault: DeviceFault, operands: Sequence[Guarded]) -> str:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpukernel.check.guarded import Placement
 from gpukernel.check.tools import Tally
 from gpukernel.core.errors import DeviceFault
+from gpukernel.core.races import Race, Watch
 
 if TYPE_CHECKING:
     from gpukernel.check.message import Picture
 
 FINITE = 0x3C  # as every byte of any number, a small one that is not zero
+_HUGE = 0x7B  # likewise, one that wins a maximum, which passes over NaN
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Conditions:
     shared: int = 0  # each byte of unwritten shared memory
     reverse: bool = False
     late: bool = False
+    watch: Watch = "off"
 
     def benign(self) -> Conditions:
         return Conditions(self.placement)
@@ -37,14 +41,15 @@ class Conditions:
 def hostile_conditions(checks: frozenset[str], *, late: bool = False) -> tuple[Conditions, ...]:
     """Three that differ in every way. The first two keep their addresses, as a cache might key on them."""
     rounds = [
-        Conditions("end", True, True, 0xFF, 0xFF, 0xFF, False, late),
-        Conditions("end", True, True, FINITE, FINITE, FINITE, True, late),
-        Conditions("start", True, True, FINITE, 0xFF, 0xFF, False, late),
+        Conditions("end", True, True, 0xFF, 0xFF, 0xFF, False, late, "races"),
+        Conditions("end", True, True, FINITE, FINITE, _HUGE, True, late, "races"),
+        Conditions("start", True, True, FINITE, 0xFF, _HUGE | 0x80, False, late),
     ]
     waived: dict[str, dict[str, Any]] = {
         "bounds": {"placement": "middle", "poison_padding": False},
         "unwritten": {"poison_output": False},
         "repeat": {"workspace": 0, "shared": 0, "reverse": False},
+        "race": {"watch": "off"},
     }
     changes = {key: value for check in waived.keys() - checks for key, value in waived[check].items()}
     return tuple(replace(each, **changes) for each in rounds)
@@ -66,9 +71,11 @@ class Outcome:
     left_dirty: bool = False  # what changed is a zeroed workspace
     launched: bool = True
     picture: Picture | None = None  # if the host judged
+    races: Sequence[Race] = ()
+    undefined: Sequence[Race] = ()  # reads of undefined values, if the watch was to explain
 
     @property
     def symptom(self) -> str | None:
         """What went wrong, before anyone asks why."""
-        found = {"fault": self.fault, "stray": self.stray, "changed": self.changed, "wrong": self.tally.wrong}
-        return next((name for name, seen in found.items() if seen), None)
+        found = {"fault": self.fault, "stray": self.stray, "changed": self.changed, "race": self.races}
+        return next((name for name, seen in found.items() if seen), "wrong" if self.tally.wrong else None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Literal
 
-CHECKS = ("values", "precision", "unwritten", "bounds", "inputs", "repeat")
+CHECKS = ("values", "precision", "unwritten", "bounds", "inputs", "repeat", "race")
 
 
 class GpuKernelError(Exception):

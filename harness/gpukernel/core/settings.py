@@ -144,6 +144,7 @@ class Settings:
         switch, False, "run every test on the device, with CPU tensors for CUDA's on the emulator"
     )
     watch = Option(switch, False, "stay warm, and rerun the tests that a saved file affects")
+    races = Option(switch, False, "on the emulator, look for data races in every launch, not only in checks")
     fit_workers = Option(switch, False, "make `-n auto` fit the GPUs, the memory and the cores")
     claim_marker = Option(switch, False, "act on the gpu marker even where the project registers it")
 

@@ -18,6 +18,7 @@ from gpukernel.compiler.records import Binary, Toolchain
 from gpukernel.core.arch import Arch
 from gpukernel.core.dtypes import DType
 from gpukernel.core.journal import Dim3
+from gpukernel.core.races import Race, Watch
 
 _BUFFER_ALIGNMENT = 128
 
@@ -114,6 +115,9 @@ class Backend(Protocol):
 
     def perturbed(self, *, reverse: bool, shared_word: int) -> AbstractContextManager[None]:
         """For the launches within: what unwritten shared memory holds and, if it can, the threads' order."""
+
+    def watching(self, watch: Watch) -> AbstractContextManager[list[Race]]:
+        """The data races of the work that is queued and waited for within, if it can see them."""
 
     def hold_up(self, stream: int) -> None:
         """Delay the stream's later work, so that a missing wait for it shows."""

@@ -15,7 +15,7 @@ def test_a_right_kernel_passes(device, name):
 @pytest.mark.parametrize("name", FAULTY)
 def test_a_fault_is_caught_and_explained(device, name):
     specimen = FAULTY[name]
-    if not device.emulated and (specimen.kills_a_card or specimen.check == "repeat"):
+    if not device.emulated and (specimen.kills_a_card or specimen.check in ("repeat", "race")):
         pytest.skip("on a card it would end the process, or may pass by luck")
     errors = list(
         itertools.islice(specimen.verdicts(device, seed=1), 1 if name == "counter_not_reset" else 3)

@@ -4,6 +4,10 @@
 
 #include "memory.cuh"
 
+#ifdef GPUKERNEL_EMULATED
+#pragma gpukernel unwatched
+#endif
+
 // As in tools.py.
 enum Step : Index { SURROUND, STRAYS, DIGEST, FIRST_OF_CONTRACT };
 

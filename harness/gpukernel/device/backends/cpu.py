@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from gpukernel.compiler.records import Binary, Toolchain
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import LaunchError, Unsupported
+from gpukernel.core.races import Race, Watch
 from gpukernel.device.backend import (
     Arguments,
     Backend,
@@ -24,10 +25,10 @@ from gpukernel.device.backend import (
     Transfer,
 )
 from gpukernel.device.host_library import host_call, load_library
-from gpukernel.emulator import cudart, source
+from gpukernel.emulator import cudart, races, source
 from gpukernel.emulator.ptx import engine as ptx_engine
 from gpukernel.emulator.runtime import RUNTIME
-from gpukernel.emulator.source import engine
+from gpukernel.emulator.source import engine, lines
 
 _MAX_RANK = 5
 # As CUtensorMapDataType counts them.
@@ -54,6 +55,13 @@ class _TensorMap(ctypes.Structure):
 
 def open_backend(index: int, arch: Arch) -> Backend:
     return CpuBackend(arch)
+
+
+def _run(name: str, *args: object) -> None:
+    """A call of the runtime's during which kernels may run."""
+    __tracebackhide__ = True
+    with races.running():
+        RUNTIME.call(name, *args)
 
 
 class CpuBackend:
@@ -90,6 +98,9 @@ class CpuBackend:
         finally:
             self.schedule()
 
+    def watching(self, watch: Watch) -> contextlib.AbstractContextManager[list[Race]]:
+        return races.watching(watch)
+
     def hold_up(self, stream: int) -> None:
         """Its streams run as late as they may already."""
 
@@ -117,10 +128,10 @@ class CpuBackend:
 
     def copy(self, transfer: Transfer, stream: int) -> None:
         _, to, start, width, rows, to_pitch, source_pitch = transfer
-        RUNTIME.call("copy", to, to_pitch, start, source_pitch, width, rows, stream)
+        _run("copy", to, to_pitch, start, source_pitch, width, rows, stream)
 
     def fill(self, address: int, pattern: bytes, count: int, stream: int) -> None:
-        RUNTIME.call("fill", address, pattern, len(pattern), count, stream)
+        _run("fill", address, pattern, len(pattern), count, stream)
 
     def load_module(self, image: bytes) -> None:
         raise Unsupported("the emulator needs source, and cannot load code that was compiled for a GPU")
@@ -134,6 +145,7 @@ class CpuBackend:
                 raise LaunchError(f"{binary.symbol} takes {kernel.parameter_sizes} bytes, not {sizes}")
             return LoadedKernel(kernel.launch, kernel.max_threads, kernel.static_shared)
         _ = engine.ENGINE.loaded
+        lines.remember(binary.image)
         start = engine.launcher(load_library(binary.image), binary)
         return LoadedKernel(start, self.info.arch.max_threads, 0)
 
@@ -141,12 +153,14 @@ class CpuBackend:
         if cudart.built(binary):
             return host_call(binary, family, through=cudart.prepare(binary, self.info.arch))
         _ = engine.ENGINE.loaded
-        return host_call(binary, family, through=functools.partial(RUNTIME.call, "call_launcher"))
+        lines.remember(binary.image)
+        return host_call(binary, family, through=functools.partial(_run, "call_launcher"))
 
     def launch(self, kernel: LoadedKernel, launch: Launch, arguments: Arguments) -> None:
         __tracebackhide__ = True
         sizes = struct.pack("9I", *launch.grid, *launch.block, *(launch.cluster or (1, 1, 1)))
-        kernel.handle(sizes, launch.shared, launch.stream, arguments.pointers, len(arguments.packed))
+        with races.running(arguments.pointers):
+            kernel.handle(sizes, launch.shared, launch.stream, arguments.pointers, len(arguments.packed))
 
     def resident_blocks(self, kernel: LoadedKernel, launch: Launch) -> int:
         return self.info.multiprocessors - self.info.multiprocessors % math.prod(launch.cluster or ())
@@ -162,9 +176,9 @@ class CpuBackend:
     def synchronize(self, stream: int | None = None) -> None:
         __tracebackhide__ = True
         if stream is None:
-            RUNTIME.call("synchronize_device")
+            _run("synchronize_device")
         else:
-            RUNTIME.call("synchronize_stream", stream)
+            _run("synchronize_stream", stream)
 
     def create_stream(self) -> int:
         return RUNTIME.result("create_stream")
@@ -185,7 +199,7 @@ class CpuBackend:
         RUNTIME.call("wait_event", event, stream)
 
     def synchronize_event(self, event: int) -> None:
-        RUNTIME.call("synchronize_event", event)
+        _run("synchronize_event", event)
 
     def elapsed_milliseconds(self, start: int, end: int) -> float:
         milliseconds = ctypes.c_float()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gpukernel.compiler.building import build, compiler_of
 from gpukernel.compiler.records import Request
+from gpukernel.core.races import Race, Watch
 from gpukernel.device.backend import Backend, Frame, Launch, LoadedKernel
 
 _HOLD_CYCLES = 30_000_000  # some 20 ms: longer than a `run` takes to launch
@@ -26,6 +27,9 @@ class GpuBackend(Backend):
         # Each block takes all of an SM's shared memory, so that they spread over every one.
         self._perturb(2 * self.info.multiprocessors, self.info.arch.shared_memory, 0, shared_word, 0)
         yield
+
+    def watching(self, watch: Watch) -> contextlib.nullcontext[list[Race]]:
+        return contextlib.nullcontext([])
 
     def hold_up(self, stream: int) -> None:
         self._perturb(1, 0, stream, 0, _HOLD_CYCLES)

@@ -39,6 +39,13 @@ static inline bool follows_write(Stamp write, const Attempt& now) {
     return precedes(write, now.block, now.rank) && !(now.block.has_deserters && was_deserted(write, now));
 }
 
+// The block that a counter shows to be the last sets counters back with a plain store. The others' atomics and polls
+// have returned by then. A store that starts a counter off comes first in one order of the blocks, and is reported.
+static bool resets_a_counter(const Site& other, Stamp earlier, const Attempt& now) {
+    return now.site.op == Op::store && other.scope == Scope::gpu && other.op != Op::store && now.block.has_observed &&
+           earlier.block() != now.block.number;
+}
+
 __attribute__((noinline)) static void conflict(Stamp earlier, const Attempt& now, uintptr_t address) {
     const Site& other = instruction_of(earlier);
     Kind kind = Kind::unordered;
@@ -51,6 +58,8 @@ __attribute__((noinline)) static void conflict(Stamp earlier, const Attempt& now
         } else {
             kind = Kind::narrow_scope;
         }
+    } else if (resets_a_counter(other, earlier, now)) {
+        return;
     } else if (earlier.time() == Stamp::PENDING || earlier.rank() >= numbering.threads) {
         kind = Kind::in_flight;
     } else if (plainly_precedes(earlier, now.block, now.rank)) {
@@ -257,7 +266,7 @@ void access(Lanes lanes, const Site& site, char* const* addresses, Values stored
     const Stamp first = Stamp::of(block.first_thread + lanes.first, is_copy ? Stamp::PENDING : block.now, number_of(site));
     if (shadow_bytes > MAX_SHADOW_BYTES) return skip("the launch touches more memory than 2 GiB of records can cover");
     if (site.scope == Scope::none && (site.op == Op::load || site.op == Op::copy_read)) {
-        if (!block.is_quiet || state.lanes > 32 || !logged(lanes, first, addresses)) load_plainly(lanes, first, site, addresses);
+        if (!block.is_quiet || state.lanes > 32 || !(lanes.mask & (lanes.mask - 1)) || !logged(lanes, first, addresses)) load_plainly(lanes, first, site, addresses);
         return;
     }
     FOR_LANES(lane, lanes.mask) {

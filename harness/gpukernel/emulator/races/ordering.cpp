@@ -179,12 +179,13 @@ void fence(Lanes lanes, Scope scope, Order order) {
 // A location has a clock for each scope: what was released to the block, to the cluster and to the grid.
 void synchronise_through(Lanes lane, const Site& site, Place place) {
     Block& block = *lane.block;
+    const bool observes = site.op == Op::load || site.op == Op::atomic || site.op == Op::conditional;
+    block.has_observed |= observes && !place.owner;
     if (!block.has_fences && !state.has_releases && site.order == Order::relaxed) return;
     const unsigned rank = leader(lane);
     const uintptr_t key = place.owner ? (uintptr_t(place.owner->number) + 1) << 48 ^ uintptr_t(place.owner->number) << 28 ^ place.address : place.address;
     Table<Clock>* const tables[LEVELS] = {&block.released, &block.cluster->released, &state.released};
     const int levels = place.owner ? LEVELS - 1 : LEVELS, own_level = level_of(site.scope);
-    const bool observes = site.op == Op::load || site.op == Op::atomic || site.op == Op::conditional;
     for (int level = 0; observes && level < levels; ++level) {
         const Clock* clock = tables[level]->find(key);
         if (!clock) continue;

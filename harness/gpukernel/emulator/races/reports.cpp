@@ -3,7 +3,7 @@
 
 namespace gpukernel::emulator::races {
 
-// As in __init__.py.
+// As in reports.py.
 struct Side {
     const char *kernel, *file;
     unsigned line, op, scope, bytes, is_unit;
@@ -28,8 +28,8 @@ struct Found {
 
 constexpr size_t MAX_REPORTS = 256;
 static List<Found> found;  // in this launch
-static Table<bool> reported;
-static List<Report> reports;
+static Table<unsigned> reported;  // its place in `found`, from 1
+static thread_local List<Report> reports;
 
 const char* interned(const char* text) {
     static Table<const char*> texts;
@@ -53,10 +53,12 @@ static Distance distance_between(Stamp one, Stamp other) {
 }
 
 void report(Kind kind, Place place, Stamp earlier, Stamp later, const Trace* earlier_trace) {
-    bool& is_known = reported[(uintptr_t(kind) << 16 | earlier.site()) << 16 | later.site()];
-    if (is_known || !state.active) return;
-    is_known = true;
-    Report report{kind, distance_between(earlier, later), place.owner != nullptr, 0, nullptr, place.address,
+    if (!state.active) return;
+    // The threads that lie furthest apart show which barrier is missing.
+    unsigned& known = reported[(uintptr_t(kind) << 16 | earlier.site()) << 16 | later.site()];
+    const Distance distance = distance_between(earlier, later);
+    if (known && found[known - 1].report.distance >= distance) return;
+    Report report{kind, distance, place.owner != nullptr, 0, nullptr, place.address,
                   side_of(earlier, *earlier_trace), side_of(later, *state.trace)};
     for (const Variable& variable : state.variables) {
         if (variable.is_shared != report.is_shared || place.address - variable.start >= variable.bytes) continue;
@@ -64,7 +66,8 @@ void report(Kind kind, Place place, Stamp earlier, Stamp later, const Trace* ear
         report.element_bytes = variable.element_bytes;
         report.address = place.address - variable.start;
     }
-    found.add({report, earlier, later});
+    if (!known) found.add({}), known = found.size;
+    found[known - 1] = {report, earlier, later};
 }
 
 void skip(const char* reason, bool is_unsound) {
@@ -91,7 +94,6 @@ void settle_reports() {
 
 // They stay where they are until the next launch.
 EXPORT int gpukernel_take_races(const Report** first, size_t* count) {
-    Lock lock;
     *first = reports.items;
     *count = reports.size;
     reports.size = 0;

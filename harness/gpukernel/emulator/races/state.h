@@ -101,6 +101,7 @@ struct BlockState {
     // While nothing is written to shared memory, its reads are only logged, and the next barrier drops them.
     bool is_quiet, is_never_quiet;
     bool has_clocks, has_new_clocks, has_fences, has_deserters, has_exits, has_partial_barriers;
+    bool has_observed;  // other blocks, by a strong read of global memory
     Clock fenced[LEVELS], observed[LEVELS];  // by its threads, before its last barrier
     Clock proxy_fenced;
     Table<Clock> released;
@@ -153,7 +154,7 @@ struct State {
 };
 inline State state;
 
-// __init__.py lists these in the same order. The last three are not races.
+// reports.py lists these in the same order. The last three are not races.
 enum class Kind {
     unordered, narrow_scope, exited, in_step, in_flight, proxy, uninitialised_mbarrier, register_in_flight,
     register_unfenced, streams, unwritten, undefined_shuffle, skipped

@@ -16,13 +16,11 @@ EXPORT int gpukernel_call_launcher(void (*call)(void*, void**, void*), void* fun
 }
 
 EXPORT int gpukernel_set_schedule(size_t reverse, size_t shared_poison) {
-    Lock lock;
     schedule = {bool(reverse), uint32_t(shared_poison), schedule.watch};
     return SUCCESS;
 }
 
 EXPORT int gpukernel_set_watch(size_t watch) {
-    Lock lock;
     schedule.watch = Watch(watch);
     return SUCCESS;
 }

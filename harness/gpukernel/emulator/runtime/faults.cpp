@@ -76,8 +76,9 @@ static Access access_of(const ucontext_t& context) {
 [[noreturn]] static void report_access(const siginfo_t& info, const ucontext_t& context) {
     const uintptr_t address = uintptr_t(info.si_addr);
     if (info.si_code == SI_KERNEL) stop(Failure::address, "illegal address: a pointer holds no address at all");
-    const char* access = note_access(access_of(context), address);
+    note_access(access_of(context), address);
     live.grid->explain(address);
+    const char* access = note_access(Access::unknown, address);
     char place[200];
     describe_address(address, place, sizeof place);
     stop(Failure::address, "illegal address: %s at %#zx%s", access, address, place);

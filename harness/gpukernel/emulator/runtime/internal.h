@@ -14,7 +14,7 @@ struct Fault {
 };
 extern thread_local Fault fault;
 extern thread_local int launchers_active;
-extern Schedule schedule;
+extern thread_local Schedule schedule;
 
 int allocate_pages(void** pointer, size_t* bytes, bool guarded);
 void unmap_released();

@@ -4,7 +4,7 @@
 namespace gpukernel::emulator {
 
 // The wide guard is as far as a 32-bit index of 8-byte elements can stray.
-constexpr size_t WIDE_GUARD = size_t(16) << 30, NARROW_GUARD = 16 << 20, ALIGNMENT = 256;
+constexpr size_t WIDE_GUARD = size_t(16) << 30, NARROW_GUARD = 16 << 20, ALIGNMENT = 256, POISONED_BYTES = 64 << 20;
 
 struct Allocation {
     char *mapping, *data;
@@ -40,9 +40,15 @@ int allocate_pages(void** pointer, size_t* bytes, bool guarded) {
     return SUCCESS;
 }
 
+// A card's fresh memory holds whatever was there. Of a huge block only the ends do here, as pages cost memory.
 int allocate(void** pointer, size_t bytes) {
     *pointer = nullptr;
-    return bytes ? allocate_pages(pointer, &bytes, false) : SUCCESS;
+    if (!bytes) return SUCCESS;
+    if (const int status = allocate_pages(pointer, &bytes, false)) return status;
+    const size_t end = bytes < POISONED_BYTES ? bytes : POISONED_BYTES;
+    memset(*pointer, 0xff, end);
+    if (bytes > end) memset((char*)*pointer + bytes - end, 0xff, end);
+    return SUCCESS;
 }
 
 void unmap_released() {

@@ -22,7 +22,7 @@ struct ihipEvent_t {
 namespace gpukernel::emulator {
 
 pthread_mutex_t Lock::mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-Schedule schedule;
+thread_local Schedule schedule;
 
 struct Work {
     ihipStream_t* stream;

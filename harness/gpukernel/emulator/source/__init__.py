@@ -19,6 +19,7 @@ from gpukernel.core.files import write_atomically
 from gpukernel.emulator.source import gaps, host
 from gpukernel.emulator.source.rewriting import UNSUPPORTED, rewrite
 
+_UNWATCHED = "#pragma gpukernel unwatched"  # leaves out what finds races, for speed
 _EPILOGUE = """
 GPUKERNEL_LAST_ERROR(hip)
 extern "C" { GK_EXPORT const void* gpukernel_module = &gpukernel::emulator::module; }
@@ -60,7 +61,7 @@ def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
         unit, library = write_unit(scratch / "unit.cu", request, _EPILOGUE, on_host=True), scratch / "unit.so"
         for header in absent:
             write_atomically(scratch / "absent" / header, "", durable=False)
-        inputs, has_volatile = [], False
+        inputs, is_instrumented = [], False
         files, shared = link_inputs(request, scratch)
         for name in (str(unit), *files):
             if name.endswith(".cu"):
@@ -71,10 +72,10 @@ def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
                 )
                 rewritten = rewrite(Path(name).read_text(encoding="utf-8", errors="surrogateescape"))
                 write_source(Path(name), rewritten.text)
-                has_volatile |= rewritten.has_volatile
+                is_instrumented |= rewritten.has_volatile or _UNWATCHED not in rewritten.text
             inputs.append(name)
         options = [host.dialect(request), "-O2", *host.LIBRARY, *host.SEMANTICS]
-        options += host.STEP_AT_VOLATILES if has_volatile else ()
+        options += host.INSTRUMENTATION if is_instrumented else ()
         options += _ONLY_THE_ENTRY if request.kind == "kernel" else ()
         libraries = [*shared, *host.link_options(request), *host.SYSTEM_LIBRARIES]
         run_compiler(request, "g++", [compiler, *options, *inputs, *libraries, "-o", library], scratch)

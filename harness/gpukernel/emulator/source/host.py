@@ -30,7 +30,11 @@ SEMANTICS = (
     "-flax-vector-conversions",
     "-fsanitize=alignment,return",
 )
-STEP_AT_VOLATILES = (
+# Each access first calls the engine, for volatiles and for the race detector, whose reports need its line.
+INSTRUMENTATION = (
+    "-g1",
+    "-Wl,--build-id",
+    "-fno-optimize-sibling-calls",
     "-fsanitize=thread",
     "--param=tsan-distinguish-volatile=1",
     "--param=tsan-instrument-func-entry-exit=0",

@@ -104,6 +104,7 @@ class _Source:
             name = self.words[index]
             self.out[index] = kind = f"gk_{name}_type"
             # Static, so that a lambda does not capture a copy.
+            self.out[end] += f" const bool gk_{name}_placing = {_HOME}placing();"
             if is_dynamic:
                 self.out[end] += f" static {kind}& {name} = *({kind}*){_HOME}dynamic_shared();"
             else:
@@ -112,6 +113,7 @@ class _Source:
                     f" static {kind}& {name} = *gk_{name}_shared;"
                     f" const bool gk_{name}_used = {_HOME}use_shared(gk_{name}_shared.place);"
                 )
+            self.out[end] += f" const bool gk_{name}_placed = {_HOME}placed();"
 
     def _declared_names(self, first: int, end: int) -> Iterator[int]:
         """In each declarator, the last word that is outside every bracket."""

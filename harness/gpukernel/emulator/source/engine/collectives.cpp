@@ -1,18 +1,34 @@
 // Where threads meet: warp operations, and the barriers of blocks, clusters and grids.
-#include "engine.h"
+#include "watch.h"
 
 namespace gpukernel::emulator {
 
 constexpr int STEPS_PER_TURN = 64, MAX_DELAYS = 64;
 
+// The lanes of AMD's waves move in step, so wherever they meet here all that they did is in order.
+static void order_lanes(Warp& warp, Mask members) {
+    if (!running.block->watched) return;
+    watch::settle();
+    races::sync_warp(watch::lanes_of(*running.block, warp, running.launch.module->amd ? ALL_LANES : members));
+}
+
 static void complete(Warp& warp, Mask members) {
     const Thread& leader = warp.threads[first_lane(members)];
+    if (!leader.collective || running.launch.module->amd) order_lanes(warp, members | (leader.mask & ~warp.alive));
     if (leader.collective) {
         void* lanes[64] = {};
         FOR_LANES(lane, members) lanes[lane] = warp.threads[lane].data;
+        running.gathered = watch::lanes_of(*running.block, warp, members);
         leader.collective(lanes, members, leader.argument);
     }
     warp.ready |= members;
+}
+
+// One thread does a twin's or a matrix instruction's work for all, so it counts as a barrier among them.
+static void run_unwatched(Collective collective, void* const* lanes, Mask members, void* context) {
+    begin_unwatched();
+    collective(lanes, members, context);
+    end_unwatched();
 }
 
 // Completes each operation that has all the live lanes of its mask.
@@ -59,6 +75,7 @@ bool settle(Warp& warp) {
     if (warp.stepping) {
         (++warp.steps % STEPS_PER_TURN ? warp.ready : warp.spinning) |= warp.stepping;
         warp.stepping = 0;
+        if (running.launch.module->amd) order_lanes(warp, ALL_LANES);
     }
     if (warp.gathering && !warp.ready) settle_masked(warp);
     if (warp.converging && !warp.ready && (!warp.spinning || ++warp.delays > MAX_DELAYS)) settle_converged(warp);
@@ -102,7 +119,10 @@ void gather_whole_warp(void* mine, Collective collective, void* context, const c
         if (present != module.lanes)
             stop(Failure::barrier, "%s needs all %d lanes of a warp of %s, but only %d reached it", call.what,
                  module.lanes, module.arch, present);
-        call.collective(lanes, members, call.context);
+        Warp& warp = running.block->warps[running.gathered.first / module.lanes];
+        order_lanes(warp, members);
+        run_unwatched(call.collective, lanes, members, call.context);
+        order_lanes(warp, members);
     };
     gather(ALL_LANES, &share, checked, &call, 0, what);
 }
@@ -117,12 +137,21 @@ struct Operand {
 };
 #define OPERAND(lane) (*(Operand*)lanes[lane])
 
+// AMD's waves get zero. On NVIDIA's GPUs the value is undefined.
+static Bits from_absent_lane(int lane) {
+    if (running.launch.module->amd) return 0;
+    const races::Lanes reader{running.gathered.block, running.gathered.first, bit(lane)};
+    const unsigned line = running.block->threads[reader.first + lane].site;
+    if (running.schedule.watch == Watch::explain) races::undefined_shuffle(reader, {"", line, races::Op::other});
+    return running.schedule.shared_poison * 0x100000001;
+}
+
 Bits shuffle(Mask mask, Bits value, int source_lane, int site) {
     Operand mine{value, source_lane};
     const auto exchange = [](void* const* lanes, Mask members, void*) {
         FOR_LANES(lane, members) {
             const int source = OPERAND(lane).source;
-            OPERAND(lane).result = members & bit(source) ? OPERAND(source).value : 0;
+            OPERAND(lane).result = members & bit(source) ? OPERAND(source).value : from_absent_lane(lane);
         }
     };
     gather(mask, &mine, exchange, nullptr, site, "a shuffle");
@@ -187,15 +216,26 @@ static void park(int barrier, int site, const char* what) {
 }
 
 static void open_barrier(Block& block, int barrier) {
+    // The detector has only the named ones, and an operation of several warps borrows the last.
+    const int name = barrier < NAMED_BARRIERS ? barrier : NAMED_BARRIERS - 1;
     block.arrived[barrier] = 0;
+    if (block.watched) races::barrier_complete(block.watched, name);
     for (int index = 0; index < running.warps; ++index) {
         Warp& warp = block.warps[index];
-        FOR_LANES(lane, warp.parked) warp.ready |= Mask(warp.threads[lane].barrier == barrier) << lane;
-        warp.parked &= ~warp.ready;
+        Mask passing = 0;
+        FOR_LANES(lane, warp.parked) passing |= Mask(warp.threads[lane].barrier == barrier) << lane;
+        warp.ready |= passing;
+        warp.parked &= ~passing;
+        if (block.watched) races::barrier_pass(watch::lanes_of(block, warp, passing), name);
     }
 }
 
+static void arrive(int name) {
+    if (races::watching()) watch::settle(), races::barrier_arrive(watch::own_lane(), name);
+}
+
 static void open_block_barrier(Block& block) {
+    watch::pass_block_barrier(block);
     block.count = {block.votes, block.arrived[0]};
     block.votes = block.arrived[0] = 0;
     block.current = nullptr;  // so that the first warp goes first again
@@ -222,6 +262,7 @@ Count sync_block(bool predicate, int site) {
 
 void named_arrive(int name, int threads) {
     if (unsigned(name) >= NAMED_BARRIERS) stop(Failure::barrier, "there is no barrier %d; a block has 16", name);
+    arrive(name);
     if (++running.block->arrived[name] == threads) open_barrier(*running.block, name);
 }
 
@@ -236,10 +277,11 @@ void gather_threads(int threads, void* mine, Collective collective, void* contex
     const int first = (running.thread - block.threads) / threads * threads, barrier = NAMED_BARRIERS + first / 32;
     running.thread->data = mine;
     park(barrier, 0, "an operation of several warps");
+    arrive(NAMED_BARRIERS - 1);
     if (++block.arrived[barrier] == threads) {
         void* shares[MAX_THREADS];
         for (int index = 0; index < threads; ++index) shares[index] = block.threads[first + index].data;
-        if (collective) collective(shares, ALL_LANES, context);
+        if (collective) run_unwatched(collective, shares, ALL_LANES, context);
         open_barrier(block, barrier);
     }
     suspend();
@@ -247,15 +289,21 @@ void gather_threads(int threads, void* mine, Collective collective, void* contex
 
 // Barriers across blocks
 
+static int name_of(const WideBarrier& barrier) {
+    return &barrier == &running.grid_barrier ? races::GRID_BARRIER : races::CLUSTER_BARRIER;
+}
+
 static void advance(WideBarrier& barrier) {
     if (!barrier.arrived || barrier.arrived < barrier.live) return;
     barrier.arrived = 0;
     ++barrier.phase;
+    if (races::watching()) races::barrier_complete(running.block->watched, name_of(barrier));
 }
 
 static void wait_past(const WideBarrier& barrier, unsigned phase, const char* what) {
     struct Wait { const WideBarrier& barrier; unsigned phase; } wait{barrier, phase};
-    wait_until([](const void* wait) { return ((Wait*)wait)->barrier.phase != ((Wait*)wait)->phase; }, &wait, what);
+    poll([](const void* wait) { return ((Wait*)wait)->barrier.phase != ((Wait*)wait)->phase; }, &wait, what);
+    if (races::watching()) races::barrier_pass(watch::own_lane(), name_of(barrier));
 }
 
 dim3 cluster_shape() { return running.launch.cluster; }
@@ -265,6 +313,7 @@ int cluster_size() { return volume(running.launch.cluster); }
 void cluster_arrive() {
     WideBarrier& barrier = running.block->cluster->barrier;
     running.thread->cluster_phase = barrier.phase + 1;
+    arrive(races::CLUSTER_BARRIER);
     ++barrier.arrived;
     advance(barrier);
 }
@@ -276,6 +325,7 @@ void cluster_wait() {
 void sync_grid() {
     if (!running.launch.cooperative) stop(Failure::trap, "a grid's barrier needs cudaLaunchCooperativeKernel");
     const unsigned phase = running.grid_barrier.phase;
+    arrive(races::GRID_BARRIER);
     ++running.grid_barrier.arrived;
     advance(running.grid_barrier);
     wait_past(running.grid_barrier, phase, "the grid's barrier");

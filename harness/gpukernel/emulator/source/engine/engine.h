@@ -1,7 +1,7 @@
 // The state that the source engine's files share. They are compiled as one unit.
 #pragma once
 
-#include "../../runtime/runtime.h"
+#include "../../races/races.h"
 #include "../include/gpukernel/interface.h"
 
 // Kernels know these as threadIdx, blockIdx, blockDim and gridDim.
@@ -63,6 +63,7 @@ struct Block {
     Warp warps[MAX_THREADS / 32];
     Warp* current;
     Cluster* cluster;
+    races::Block* watched;
     uint3 index;
     int rank, live, idle_rounds;
     int arrived[NAMED_BARRIERS + MAX_THREADS / 32], votes;
@@ -79,7 +80,9 @@ struct Running {
     unsigned long long serial;
     int threads, warps;  // of a block
     Thread* thread;      // null until one starts
+    unsigned rank;       // of that thread
     Block* block;
+    races::Lanes gathered;  // for the collective that is running
     List<Block*> residents;
     WideBarrier grid_barrier;
 };
@@ -105,6 +108,7 @@ bool overflowed_stack(uintptr_t address);
 // scheduler.cpp
 void suspend();
 void step();
+void poll(bool (*holds)(const void*), const void* context, const char* what);
 
 // collectives.cpp
 bool settle(Warp& warp);
@@ -112,6 +116,8 @@ void note_exit(Block& block);
 [[noreturn]] void report_deadlock();
 
 // shared.cpp
+constexpr size_t SLOT_BYTES = 512 << 10, SLOTS = 512, ARENA_BYTES = SLOTS * SLOT_BYTES;
+inline char* const arena = reserve(ARENA_BYTES);
 void begin_shared();
 void swap_shared(Block* from, Block& to);
 void check_shared();

@@ -1,5 +1,5 @@
 // Where a fault is, and what a kernel calls when one of its own checks fails.
-#include "engine.h"
+#include "watch.h"
 
 extern "C" [[noreturn]] void __assert_fail(const char*, const char*, unsigned, const char*) noexcept;
 
@@ -12,6 +12,7 @@ void SourceGrid::locate(char* text, size_t room) {
 }
 
 void SourceGrid::explain(uintptr_t address) {
+    if (watch::is_saving()) note_access(Access::write, address);
     if (running.thread && overflowed_stack(address))
         stop(Failure::other, "stack overflow: a thread has 512 KiB of local memory");
     if (is_shared((void*)address))

@@ -3,7 +3,7 @@
 // A thread runs until it must wait, a warp until all its lanes must, and a block likewise. So threads get
 // as far apart as their barriers allow, and a missing one shows. Further blocks start early only if those
 // that run cannot go on without them.
-#include "engine.h"
+#include "watch.h"
 
 gpukernel::emulator::uint3 gpukernel_thread_index, gpukernel_block_index;
 dim3 gpukernel_block_size, gpukernel_grid_size;
@@ -49,6 +49,7 @@ static void start_block(Cluster& cluster, int rank, uint3 cluster_index) {
     block.index = {cluster_index.x * shape.x + within.x, cluster_index.y * shape.y + within.y,
                    cluster_index.z * shape.z + within.z};
     block.cluster = &cluster;
+    block.watched = races::watching() ? races::begin_block(block.index, arena, ARENA_BYTES) : nullptr;
     block.rank = rank;
     block.live = running.threads;
     block.current = nullptr;
@@ -87,15 +88,18 @@ static bool start_cluster() {
 
 static void enter_block(size_t position, Block* from) {
     Block& block = *running.residents[turn = position % running.residents.size];
+    if (from) watch::settle();
     if (&block != from) swap_shared(from, block);
     block.idle_rounds = 0;
     running.block = &block;
     gpukernel_block_index = block.index;
+    watch::enter_block();
 }
 
 // Returns whether any block is left.
 static bool retire(Block& block) {
     check_shared();
+    if (block.watched) races::end_block(block.watched);
     block.cluster->blocks[block.rank] = nullptr;
     running.residents.remove(turn);
     free_blocks.add(&block);
@@ -179,6 +183,7 @@ static inline Thread* next_thread() {
     const int lane = running.schedule.reverse ? 63 - __builtin_clzll(warp->ready) : first_lane(warp->ready);
     warp->ready &= ~bit(lane);
     running.thread = warp->threads + lane;
+    running.rank = running.thread - running.block->threads;
     gpukernel_thread_index = running.thread->index;
     return running.thread;
 }
@@ -187,6 +192,7 @@ static inline Thread* next_thread() {
 static inline void finish_thread() {
     Thread& thread = *running.thread;
     if (thread.copies.size) async_wait_all();
+    if (watch::is_on) watch::finish_store(), races::exit_lanes(watch::own_lane());
     thread.warp->alive &= ~bit(thread.lane);
     note_exit(*running.block);
     char* stack = thread.stack;
@@ -217,6 +223,7 @@ void exit_thread() {
 }
 
 void suspend() {
+    if (watch::is_on) watch::finish_store();
     Thread *self = running.thread, *next = next_thread();
     if (next == self) return;
     if (!next->stack) next->context = new_context(next->stack = take_stack(), run_threads);
@@ -242,7 +249,9 @@ void SourceGrid::execute() {
     gpukernel_block_size = launch.block;
     gpukernel_grid_size = launch.grid;
     do {
+        if (restarting) launch = running.launch, restart_watch();
         restarting = false;
+        watch::begin_launch();
         ++running.serial;
         running.grid_barrier = {0, volume(launch.grid) * running.threads, 0};
         running.residents.size = free_blocks.size = clusters_started = fruitless_turns = 0;
@@ -255,6 +264,8 @@ void SourceGrid::execute() {
 }
 
 void SourceGrid::finish() {
+    watch::end_launch();
+    restarting = false;
     // A cluster's worth is kept, which the next launch may want again.
     for (size_t index = MAX_CLUSTER; index < all_blocks.size; ++index) discard_saved(*all_blocks[index]);
 }
@@ -298,6 +309,11 @@ void note_idle_atomic() {
 }
 
 void wait_until(bool (*holds)(const void*), const void* context, const char* what) {
+    races::skip("a twin waits with wait_until, and what that orders is unknown", true);
+    poll(holds, context, what);
+}
+
+void poll(bool (*holds)(const void*), const void* context, const char* what) {
     Thread& thread = *running.thread;
     while (!holds(context)) {
         thread.condition = holds;

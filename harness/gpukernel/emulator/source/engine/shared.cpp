@@ -4,16 +4,15 @@
 // Slot 0 is the dynamic memory. A read of a red zone gives NaN, and so matters only if the value is used,
 // as on a GPU; a write to one is found when the block ends. Blocks that run together take turns, and each
 // keeps a copy at the same offsets while it is away.
-#include "engine.h"
+#include "watch.h"
 
 namespace gpukernel::emulator {
 
-constexpr size_t SLOT_BYTES = 512 << 10, SLOTS = 512, FRONT = 1024, BACK = 4096;
+constexpr size_t FRONT = 1024, BACK = 4096;
 constexpr int PEER_SHIFT = 28;
-static_assert(SLOTS * SLOT_BYTES == 1 << PEER_SHIFT);
+static_assert(ARENA_BYTES == 1 << PEER_SHIFT);
 constexpr unsigned char RED = 0xff;
 
-static char* const arena = reserve(SLOTS * SLOT_BYTES);
 static size_t open_bytes[SLOTS], static_bytes;
 static SharedVariable dynamic{arena + FRONT, 0, "the dynamic shared memory"};
 static SharedVariable* globals;  // those declared outside any function
@@ -41,6 +40,7 @@ static void open_slot(SharedVariable& variable) {
         if (block->saved_valid) poison(saved_copy(*block, variable.data), variable.bytes);
     variable.last_launch = running.serial;
     in_use.add(&variable);
+    if (races::watching()) races::name_shared(variable.data - arena, variable.bytes, variable.name, variable.element_bytes);
 }
 
 void begin_shared() {
@@ -51,9 +51,9 @@ void begin_shared() {
         if (variable->module == running.launch.module) open_slot(*variable);
 }
 
-SharedVariable* place_shared(Module& module, size_t bytes, const char* name) {
+SharedVariable* place_shared(Module& module, size_t bytes, unsigned element_bytes, const char* name) {
     const size_t slot = 1 + module.shared_variables++ % (SLOTS - 1);
-    auto* variable = new SharedVariable{arena + slot * SLOT_BYTES + FRONT, bytes, name, &module};
+    auto* variable = new SharedVariable{arena + slot * SLOT_BYTES + FRONT, bytes, name, element_bytes, &module};
     if (!in_kernel()) {
         Lock lock;
         variable->next_global = globals;
@@ -97,17 +97,18 @@ void check_shared() {
 static void make_saved(Block& block) {
     if (block.saved_valid) return;
     if (!block.saved) {
-        block.saved = reserve(SLOTS * SLOT_BYTES);
-        if (!block.saved || mprotect(block.saved, SLOTS * SLOT_BYTES, PROT_READ | PROT_WRITE))
+        block.saved = reserve(ARENA_BYTES);
+        if (!block.saved || mprotect(block.saved, ARENA_BYTES, PROT_READ | PROT_WRITE))
             stop(Failure::other, "there is no memory for another block");
     }
     for (const SharedVariable* variable : in_use) poison(saved_copy(block, variable->data), variable->bytes);
     block.saved_valid = true;
+    if (block.watched) races::show_to_peers(block.watched, block.saved);
 }
 
 void discard_saved(Block& block) {
     if (!block.saved) return;
-    munmap(block.saved, SLOTS * SLOT_BYTES);
+    munmap(block.saved, ARENA_BYTES);
     block.saved = nullptr;
 }
 
@@ -125,14 +126,14 @@ void swap_shared(Block* from, Block& to) {
 
 char* dynamic_shared() { return arena + FRONT; }
 
-bool is_shared(const volatile void* pointer) { return uintptr_t(pointer) - uintptr_t(arena) < SLOTS * SLOT_BYTES; }
+bool is_shared(const volatile void* pointer) { return uintptr_t(pointer) - uintptr_t(arena) < ARENA_BYTES; }
 
 unsigned shared_address(const volatile void* pointer) {
     if (is_shared(pointer)) return (const char*)pointer - arena;
     for (int rank = 0; rank < cluster_size(); ++rank) {
         const Block* peer = running.block->cluster->blocks[rank];
         const uintptr_t offset = peer && peer->saved ? (const char*)pointer - peer->saved : -1;
-        if (offset < SLOTS * SLOT_BYTES) return peer_address(offset, rank);
+        if (offset < ARENA_BYTES) return peer_address(offset, rank);
     }
     note_access(Access::unknown, 0, true);
     stop(Failure::address, "%p is taken for shared memory, but is not in it", pointer);
@@ -162,6 +163,8 @@ bool copies_land_early() { return running.schedule.reverse; }
 
 void async_copy(void* to, const void* from, size_t bytes, size_t source_bytes) {
     Thread& thread = *running.thread;
+    if (source_bytes) watch::strong((char*)from, source_bytes, {races::Op::copy_read}, __builtin_return_address(0));
+    watch::strong((char*)to, bytes, {races::Op::copy_write}, __builtin_return_address(0));
     for (size_t done = 0; done < bytes; done += sizeof PendingCopy::content) {
         PendingCopy copy{(char*)to + done, unsigned(bytes - done < 16 ? bytes - done : 16), thread.copy_groups, {}};
         const size_t left = source_bytes > done ? source_bytes - done : 0;
@@ -172,10 +175,14 @@ void async_copy(void* to, const void* from, size_t bytes, size_t source_bytes) {
     }
 }
 
-void async_commit() { ++running.thread->copy_groups; }
+void async_commit() {
+    ++running.thread->copy_groups;
+    if (races::watching()) races::commit_group(watch::own_lane(), races::Group::copy);
+}
 
 void async_wait(int pending_groups) {
     Thread& thread = *running.thread;
+    if (races::watching()) watch::finish_store(), races::wait_group(watch::own_lane(), races::Group::copy, pending_groups);
     size_t landed = 0;
     for (const PendingCopy& copy : thread.copies) {
         if (copy.group + pending_groups >= thread.copy_groups) break;

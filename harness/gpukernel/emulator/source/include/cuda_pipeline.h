@@ -2,7 +2,7 @@
 #pragma once
 #include <cuda_runtime.h>
 
-inline void __pipeline_memcpy_async(void* to, const void* from, size_t bytes, size_t zeros = 0) {
+GK_INLINE void __pipeline_memcpy_async(void* to, const void* from, size_t bytes, size_t zeros = 0) {
     using namespace gpukernel::emulator;
     if ((size_t(to) | size_t(from)) % bytes)
         stop(Failure::misaligned, "misaligned address: an asynchronous copy of %zu bytes from %p to %p", bytes, from, to);

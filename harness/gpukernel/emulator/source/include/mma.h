@@ -45,7 +45,7 @@ template <class Use, int M, int N, int K, class T, class Layout = void> struct f
 namespace detail {
 
 template <class Fragment, class Element, class Move>
-void transfer(Fragment& fragment, Element* memory, unsigned leading, bool by_rows, const char* what, Move move) {
+void transfer(Fragment& fragment, Element* memory, unsigned leading, bool by_rows, const char* what, const char* file, int line, Move move) {
     using namespace gpukernel::emulator;
     if (size_t(memory) % 16 || leading * sizeof(Element) % 16)
         stop(Failure::misaligned, "misaligned address: %s at %p with rows of %zu bytes; both must be multiples of 16", what,
@@ -55,6 +55,8 @@ void transfer(Fragment& fragment, Element* memory, unsigned leading, bool by_row
         for (int lane = 0; lane < 32; ++lane)
             if (lanes[lane]->memory != memory || lanes[lane]->leading != leading)
                 stop(Failure::other, "the lanes of a warp gave %s different addresses or leading dimensions", what);
+        note_matrix(memory, by_rows ? Fragment::ROWS : Fragment::COLUMNS, sizeof(Element) * (by_rows ? Fragment::COLUMNS : Fragment::ROWS),
+                    sizeof(Element) * leading, !std::is_const_v<Element>, file, line);
         const size_t down = by_rows ? leading : 1, across = by_rows ? 1 : leading;
         Fragment::each([=](int lane) { return lanes[lane]->fragment; },
                        [=](auto& element, int row, int column) { move(element, memory[row * down + column * across]); });
@@ -66,14 +68,16 @@ void transfer(Fragment& fragment, Element* memory, unsigned leading, bool by_row
 
 template <class Use, int M, int N, int K, class T, class Layout>
 void load_matrix_sync(fragment<Use, M, N, K, T, Layout>& to, const typename fragment<Use, M, N, K, T, Layout>::element_type* from,
-                      unsigned leading, layout_t layout = std::is_same_v<Layout, col_major> ? mem_col_major : mem_row_major) {
-    detail::transfer(to, from, leading, layout == mem_row_major, "load_matrix_sync",
+                      unsigned leading, layout_t layout = std::is_same_v<Layout, col_major> ? mem_col_major : mem_row_major,
+                      const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    detail::transfer(to, from, leading, layout == mem_row_major, "load_matrix_sync", file, line,
                      [](auto& element, auto& stored) { element = stored; });
 }
 
 template <int M, int N, int K, class T>
-void store_matrix_sync(T* to, const fragment<accumulator, M, N, K, T>& from, unsigned leading, layout_t layout) {
-    detail::transfer(from, to, leading, layout == mem_row_major, "store_matrix_sync",
+void store_matrix_sync(T* to, const fragment<accumulator, M, N, K, T>& from, unsigned leading, layout_t layout,
+                       const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    detail::transfer(from, to, leading, layout == mem_row_major, "store_matrix_sync", file, line,
                      [](auto& element, auto& stored) { stored = element; });
 }
 

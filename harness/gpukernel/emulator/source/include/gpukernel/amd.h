@@ -5,7 +5,7 @@
 
 #define __builtin_amdgcn_s_barrier __syncthreads
 #define __builtin_amdgcn_wave_barrier __syncwarp
-#define __builtin_amdgcn_fence(...) __threadfence()
+#define __builtin_amdgcn_fence(order, scope, ...) gpukernel::emulator::fence(order, gpukernel::emulator::scope_named(scope))
 #define __builtin_amdgcn_s_sleep __nanosleep
 #define __builtin_amdgcn_s_setprio(priority) ((void)0)
 #define __builtin_amdgcn_s_waitcnt(counts) ((void)0)

@@ -39,18 +39,25 @@ inline Bits reversed(Bits bits) {
 }
 
 // Only one thread runs at a time, so any update is atomic.
-template <class Value> Value replace(Value* address, Value value) {
-    const Value old = *address;
-    *address = value;
-    if (!memcmp(&old, &value, sizeof(Value))) note_idle_atomic();
+template <class Value, class Change> GK_INLINE Value update(Value* address, Atomic kind, int order, int scope, Change change) {
+    begin_atomic(address, sizeof(Value), kind, order, scope);
+    const Value old = *address, value = change(old);
+    if (kind != Atomic::load) *const_cast<std::remove_const_t<Value>*>(address) = value;
+    const bool is_idle = !memcmp((const void*)&old, (const void*)&value, sizeof(Value));
+    end_unwatched();
+    if (is_idle) note_idle_atomic();
     return old;
 }
 
-template <class Value> bool replace_if(Value* address, Value* expected, Value value) {
-    const bool same = !memcmp(address, expected, sizeof(Value));
-    *expected = replace(address, same ? value : *address);
-    return same;
+template <class Value> GK_INLINE bool replace_if(Value* address, Value* expected, Value value, int order, int scope) {
+    const Value wanted = *expected;
+    const auto is_wanted = [=](Value old) { return !memcmp(&old, &wanted, sizeof(Value)); };
+    return is_wanted(*expected = update(address, Atomic::conditional, order, scope, [=](Value old) { return is_wanted(old) ? value : old; }));
 }
+
+// As AMD's builtins name it.
+constexpr int scope_named(const char* name) { return name[0] == 'w' || name[0] == 's' ? WORKGROUP : AGENT; }
+constexpr int scope_named(int scope) { return scope; }
 
 }  // namespace gpukernel::emulator
 
@@ -62,15 +69,17 @@ template <class Value> bool replace_if(Value* address, Value* expected, Value va
 enum { __HIP_MEMORY_SCOPE_SINGLETHREAD = 1, __HIP_MEMORY_SCOPE_WAVEFRONT, __HIP_MEMORY_SCOPE_WORKGROUP,
        __HIP_MEMORY_SCOPE_AGENT, __HIP_MEMORY_SCOPE_SYSTEM };
 
-#define GK_UPDATE(name, result)                                                            \
-    template <class Value> Value gk_##name(Value* address, gk_hip::Same<Value> value, ...) { \
-        const Value old = *address;                                                        \
-        return gpukernel::emulator::replace(address, Value(result));                       \
+#define GK_UPDATE(name, kind, result)                                                                           \
+    template <class Value, class Scope>                                                                         \
+    GK_INLINE Value gk_##name(Value* address, gk_hip::Same<Value> value, int order, Scope scope) {              \
+        using namespace gpukernel::emulator;                                                                    \
+        return update(address, Atomic::kind, order, scope_named(scope), [=](Value old) { return Value(result); }); \
     }
-GK_UPDATE(fetch_add, old + value) GK_UPDATE(exchange, ((void)old, value))
-GK_UPDATE(fetch_min, value < old ? value : old) GK_UPDATE(fetch_max, old < value ? value : old)
-GK_UPDATE(fetch_and, old & value) GK_UPDATE(fetch_or, old | value) GK_UPDATE(fetch_xor, old ^ value)
-GK_UPDATE(increment, old >= value ? 0 : old + 1) GK_UPDATE(decrement, old == 0 || old > value ? value : old - 1)
+GK_UPDATE(fetch_add, update, old + value) GK_UPDATE(exchange, update, value) GK_UPDATE(store, store, value)
+GK_UPDATE(fetch_min, conditional, value < old ? value : old) GK_UPDATE(fetch_max, conditional, old < value ? value : old)
+GK_UPDATE(fetch_and, update, old & value) GK_UPDATE(fetch_or, update, old | value) GK_UPDATE(fetch_xor, update, old ^ value)
+GK_UPDATE(increment, update, old >= value ? 0 : old + 1) GK_UPDATE(decrement, update, old == 0 || old > value ? value : old - 1)
+GK_UPDATE(load, load, old)
 
 #define __hip_atomic_fetch_add gk_fetch_add
 #define __hip_atomic_fetch_min gk_fetch_min
@@ -79,9 +88,9 @@ GK_UPDATE(increment, old >= value ? 0 : old + 1) GK_UPDATE(decrement, old == 0 |
 #define __hip_atomic_fetch_or gk_fetch_or
 #define __hip_atomic_fetch_xor gk_fetch_xor
 #define __hip_atomic_exchange gk_exchange
-#define __hip_atomic_store gk_exchange
-#define __hip_atomic_load(address, ...) (gpukernel::emulator::note_idle_atomic(), *(address))
-#define __hip_atomic_compare_exchange_strong(address, expected, value, ...) \
-    gpukernel::emulator::replace_if(address, expected, value)
+#define __hip_atomic_store gk_store
+#define __hip_atomic_load(address, order, scope) gk_load(address, {}, order, scope)
+#define __hip_atomic_compare_exchange_strong(address, expected, value, order, failure_order, scope) \
+    gpukernel::emulator::replace_if(address, expected, value, order, scope)
 #define __builtin_amdgcn_atomic_inc32 gk_increment
 #define __builtin_amdgcn_atomic_dec32 gk_decrement

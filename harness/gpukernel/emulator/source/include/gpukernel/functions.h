@@ -56,8 +56,8 @@ GK_DIRECTED(rz, 0) GK_DIRECTED(ru, INFINITY) GK_DIRECTED(rd, -INFINITY)
     }
 GK_DOT(int, int8_t, char4) GK_DOT(unsigned, uint8_t, uchar4)
 
-inline float2 atomicAdd(float2* at, float2 by) { return {atomicAdd(&at->x, by.x), atomicAdd(&at->y, by.y)}; }
-inline float4 atomicAdd(float4* at, float4 by) {
+GK_INLINE float2 atomicAdd(float2* at, float2 by) { return {atomicAdd(&at->x, by.x), atomicAdd(&at->y, by.y)}; }
+GK_INLINE float4 atomicAdd(float4* at, float4 by) {
     return {atomicAdd(&at->x, by.x), atomicAdd(&at->y, by.y), atomicAdd(&at->z, by.z), atomicAdd(&at->w, by.w)};
 }
 

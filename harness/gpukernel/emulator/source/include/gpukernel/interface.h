@@ -19,6 +19,17 @@ void note_idle_atomic();
 void wait_until(bool (*holds)(const void* context), const void* context, const char* what);
 [[noreturn]] void exit_thread();
 
+// Atomics and fences. `order` is one of the compiler's __ATOMIC_ values.
+
+enum HipScope { SINGLE_THREAD = 1, WAVEFRONT, WORKGROUP, AGENT, SYSTEM };
+enum class Atomic { load, store, update, conditional };
+void begin_atomic(const volatile void* address, unsigned bytes, Atomic kind, int order, int scope);  // and unwatched
+void begin_unwatched();  // the accesses until the end are the emulator's own
+void end_unwatched();
+void fence(int order, int scope);
+// From within a collective: the warp's access to a matrix.
+void note_matrix(const void* start, int rows, size_t row_bytes, size_t pitch, bool is_store, const char* file, int line);
+
 // Warps. A `site` is a line of source. A mask of CONVERGED means the lanes that come this way together.
 
 constexpr Mask CONVERGED = 0, ALL_LANES = ~Mask(0);
@@ -54,12 +65,13 @@ struct SharedVariable {
     char* data;
     size_t bytes;
     const char* name;
+    unsigned element_bytes;
     const Module* module;
     unsigned long long last_launch;
     SharedVariable* next_global;
 };
 
-SharedVariable* place_shared(Module& module, size_t bytes, const char* name);
+SharedVariable* place_shared(Module& module, size_t bytes, unsigned element_bytes, const char* name);
 bool use_shared(SharedVariable* variable);
 char* dynamic_shared();
 bool is_shared(const volatile void* pointer);

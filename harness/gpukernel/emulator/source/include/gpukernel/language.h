@@ -16,6 +16,8 @@
 #include <string.h>
 #include <time.h>
 
+#include <type_traits>
+
 #include "interface.h"
 
 #define __host__
@@ -31,6 +33,10 @@
 #define __builtin_align__(bytes) __align__(bytes)
 
 #include <hip/light/basics.h>
+// A race is then found at the line of the user's call.
+#define GK_INLINE inline __attribute__((always_inline))
+#undef GK_DEVICE
+#define GK_DEVICE static GK_INLINE
 
 namespace gpukernel::emulator {
 
@@ -41,9 +47,13 @@ inline Module module{GPUKERNEL_MODULE};
 // A __shared__ variable becomes a reference to what this places.
 template <class Variable> struct Shared {
     SharedVariable* place;
-    explicit Shared(const char* name) : place(place_shared(module, sizeof(Variable), name)) {}
+    explicit Shared(const char* name) : place(place_shared(module, sizeof(Variable), sizeof(std::remove_all_extents_t<Variable>), name)) {}
     Variable& operator*() const { return *(Variable*)place->data; }
 };
+
+// Every thread passes the statics of such a variable, and the first one writes them.
+inline bool placing() { return begin_unwatched(), true; }
+inline bool placed() { return end_unwatched(), true; }
 
 template <class... Others> void launch_bounds(size_t threads, Others...) { check_launch_bounds(threads); }
 inline void cluster_dims(unsigned x = 1, unsigned y = 1, unsigned z = 1) { require_cluster({x, y, z}); }

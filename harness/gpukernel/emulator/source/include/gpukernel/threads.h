@@ -15,8 +15,8 @@ inline int __syncthreads_or(int predicate, GK_SITE) { return __syncthreads_count
 inline int __syncthreads_and(int predicate, GK_SITE) { return !__syncthreads_or(!predicate, site); }
 
 // A loop that waits for another thread has one of these, an atomic or a volatile read in it.
-inline void __threadfence() { gpukernel::emulator::note_idle_atomic(); }
-inline void __threadfence_block() { __threadfence(); }
+inline void __threadfence() { gpukernel::emulator::fence(__ATOMIC_SEQ_CST, gpukernel::emulator::AGENT); }
+inline void __threadfence_block() { gpukernel::emulator::fence(__ATOMIC_SEQ_CST, gpukernel::emulator::WORKGROUP); }
 inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { gpukernel::emulator::yield(); }
 

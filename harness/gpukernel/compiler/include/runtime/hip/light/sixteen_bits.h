@@ -3,7 +3,11 @@
 #pragma once
 
 #define GK_SMALL static __host__ __device__ __forceinline__
+#ifdef GPUKERNEL_EMULATED
+#define GK_SMALL_DEVICE GK_DEVICE
+#else
 #define GK_SMALL_DEVICE static __device__ __forceinline__
+#endif
 #define GK_MEMBER __host__ __device__ __forceinline__
 
 namespace gk_hip {
@@ -30,6 +34,9 @@ GK_SMALL unsigned short directed(unsigned short bits, float nearest, float exact
 
 // Replaces the two bytes at `address`, through the word that holds them.
 template <class Small> GK_SMALL_DEVICE Small add_atomically(Small* address, Small value) {
+#ifdef GPUKERNEL_EMULATED  // where touching the neighbour would look like a data race
+  return gk_fetch_add(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+#endif
   unsigned* const word = (unsigned*)((char*)address - ((size_t)address & 2));
   const int shift = ((size_t)address & 2) * 8;
   for (unsigned seen = *word;;) {

@@ -1,0 +1,51 @@
+"""A data race, as a backend reports it and as a failure shows it."""
+
+from __future__ import annotations
+
+import linecache
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+# To `explain` is to note undefined values too, which matter only if they reach the result.
+Watch = Literal["off", "races", "explain"]
+CAUSE = "a race between threads"
+_MOST_SHOWN = 3
+
+
+class Access(NamedTuple):
+    action: str
+    kernel: str
+    file: str
+    line: int  # 0 for a copy or a memset of the host's
+    block: tuple[int, ...]
+    thread: tuple[int, ...] | None  # None for an asynchronous unit
+
+    def __str__(self) -> str:
+        if not self.line:
+            return f"{self.action} by {self.kernel}"
+        where = f"{self.file}:{self.line}" if self.file else f"line {self.line}"
+        who = f"thread {self.thread} of block {self.block}" if self.thread else f"block {self.block}"
+        code = linecache.getline(self.file, self.line).strip()[:120]
+        return f"{self.action} at {where}, by {who} of {self.kernel}" + f"\n    {code}" * bool(code)
+
+
+class Race(NamedTuple):
+    """Two accesses that nothing orders. A read of an undefined value has only one, and no hint."""
+
+    kind: str
+    place: str
+    address: int  # in global memory that no variable names, else 0
+    earlier: Access
+    later: Access
+    hint: str
+
+
+def describe(races: Sequence[Race]) -> str:
+    """Lines for a failure's message."""
+    lines = []
+    for race in races[:_MOST_SHOWN]:
+        accesses = [f"  {access}" for access in dict.fromkeys((race.earlier, race.later))]
+        lines += [f"a data race on {race.place}", *accesses, f"  likely fix: {race.hint}"]
+    if len(races) > _MOST_SHOWN:
+        lines.append(f"and {len(races) - _MOST_SHOWN} more between other lines")
+    return "\n".join(lines)
