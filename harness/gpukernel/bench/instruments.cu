@@ -1,9 +1,9 @@
 // What the timer runs around the kernels that it times. All waits are counted in clock cycles.
+#include "../device/backends/cycles.cuh"
 
 // Takes a known number of cycles, so its duration gives the clock rate.
 extern "C" __global__ void spin(long long cycles) {
-    const long long start = clock64();
-    while (clock64() - start < cycles) {
+    for (Stopwatch watch; watch.cycles() < cycles;) {
     }
 }
 
@@ -11,8 +11,7 @@ extern "C" __global__ void spin(long long cycles) {
 // that waits for the stream in turn.
 extern "C" __global__ void hold(const unsigned* released, unsigned ticket, long long deadline) {
     const volatile unsigned* flag = released;
-    const long long start = clock64();
-    while (*flag != ticket && clock64() - start < deadline) {
+    for (Stopwatch watch; *flag != ticket && watch.cycles() < deadline;) {
     }
 }
 

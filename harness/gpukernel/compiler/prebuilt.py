@@ -38,6 +38,8 @@ def _runs_on(kind: str, target: str, arch: Arch) -> bool:
     built = archs.base_name(target)
     if kind == "hsaco" or target.endswith("a"):
         return built == arch.name
+    if target.endswith("f"):
+        return archs.matches(arch.name, target)
     # The driver compiles PTX for any later card; a cubin stays within its major version.
     return archs.matches(arch.name, f">={built}") and (kind == "ptx" or built[:-1] == arch.name[:-1])
 

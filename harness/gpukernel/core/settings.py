@@ -61,7 +61,7 @@ def _backends(text: str) -> tuple[str, ...]:
 
 
 def _archs(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(resolve(name).name for name in re.findall(r"[^,\s]+", text) or [text]))
+    return tuple(dict.fromkeys(resolve(name).full_name for name in re.findall(r"[^,\s]+", text) or [text]))
 
 
 def _percent(text: str) -> float:

@@ -64,6 +64,13 @@ class Signature:
             raise LaunchError(f"{self._name}: argument {index + 1} ({declared}): {error}") from None
         self._layout.pack_into(frame.arguments.packed, 0, *converted)
 
+    def stream_in(self, values: Sequence[object]) -> int:
+        """The stream that a launcher is given, if it takes one."""
+        pairs = zip(self._parameters, values, strict=True)
+        return next(
+            (foreign.stream_handle(value) for each, value in pairs if each.spelling in _STREAM_TYPES), 0
+        )
+
     def _wrong_count(self, given: int) -> str:
         declared = [_declaration(parameter) for parameter in self._parameters]
         missing = f"; nothing was given for {', '.join(declared[given:])}" if given < len(declared) else ""

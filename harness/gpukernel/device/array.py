@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Any
 from gpukernel.core import dtypes
 from gpukernel.core.errors import CompiledOnly
 from gpukernel.device import transfers
+from gpukernel.device.foreign import DEFAULT_STREAMS
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
     from gpukernel.device.device import Device
+
+_UNORDERED = -1  # as a DLPack consumer's stream
 
 
 class Array:
@@ -167,7 +170,7 @@ class Array:
 
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("a gpukernel array is only shared in place; .numpy() makes a copy")
-        self._hand_over()
+        self._hand_over(is_ordered=stream in (None, _UNORDERED, *DEFAULT_STREAMS))
         return dlpack.export(self, max_version)
 
     @property
@@ -183,11 +186,12 @@ class Array:
             "stream": None,
         }
 
-    def _hand_over(self) -> None:
+    def _hand_over(self, *, is_ordered: bool = False) -> None:
         """Another library's streams know nothing of our launches on the default one."""
         if self.device.compile_only:
             raise CompiledOnly
-        self.device.driver.synchronize(0)
+        if self.device.emulated or not is_ordered:
+            self.device.driver.synchronize(0)
 
     def __len__(self) -> int:
         if not self.shape:

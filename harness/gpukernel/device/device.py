@@ -168,11 +168,11 @@ class Device:
         return array
 
     def wrap(self, value: object) -> Array | None:
-        """A view of a torch, CuPy or pycuda array on this device; None for anything else."""
+        """A view of another library's array on this device; None for anything else."""
         if isinstance(value, Array):
             return value
         layout = foreign.device_layout(self.info, value)
-        return layout and Array(self, *layout, owner=value)
+        return layout and Array(self, *layout[:4], owner=layout.owner)
 
     def tensor_map(
         self, array: object, box: Sequence[int], *, swizzle: int = 0, l2_promotion: int = 128

@@ -1,4 +1,4 @@
-"""Exports an array through DLPack.
+"""Exports an array through DLPack, and reads other libraries' capsules.
 
 NumPy makes the capsule, for an array that it never reads, and we then correct its device and
 dtype. The deleter is thus C code, which a ctypes callback could not safely be at shutdown.
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpukernel.core.dtypes import DTYPES, DType
 from gpukernel.device.backend import DeviceInfo
 
 if TYPE_CHECKING:
@@ -28,8 +29,8 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
-class _TensorHead(ctypes.Structure):
-    """The first fields of dlpack.h's DLTensor."""
+class _Tensor(ctypes.Structure):
+    """dlpack.h's DLTensor."""
 
     _fields_ = (
         ("data", ctypes.c_void_p),
@@ -37,6 +38,11 @@ class _TensorHead(ctypes.Structure):
         ("device_id", ctypes.c_int32),
         ("ndim", ctypes.c_int32),
         ("type_code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
     )
 
 
@@ -44,6 +50,17 @@ def device_of(info: DeviceInfo) -> tuple[int, int]:
     if info.mode == "emulated":
         return HOST
     return _CUDA if info.arch.vendor == "nvidia" else _ROCM, info.index
+
+
+def describe(capsule: Any) -> tuple[int, list[int], DType, list[int] | None]:
+    """The address, shape, dtype and strides. The capsule stays unconsumed, and so frees the memory itself."""
+    tensor = _tensor_in(capsule)
+    kind = tensor.type_code, tensor.bits, tensor.lanes
+    element = next((each for each in DTYPES.values() if (each.dlpack_code, each.bits, 1) == kind), None)
+    if element is None:
+        raise TypeError(f"no dtype has DLPack's code, bits and lanes {kind}")
+    strides = [each * element.size for each in tensor.strides[: tensor.ndim]] if tensor.strides else None
+    return (tensor.data or 0) + tensor.byte_offset, tensor.shape[: tensor.ndim], element, strides
 
 
 def export(array: Array, max_version: Any) -> Any:
@@ -68,8 +85,12 @@ def _capsule(array: Array, address: int, owner: object, device: tuple[int, int],
     stand_in: Any = np.asarray(SimpleNamespace(__array_interface__=interface, keeps_alive=owner))
     versioned = max_version is not None and _HAS_VERSIONS
     capsule = stand_in.__dlpack__(max_version=max_version) if versioned else stand_in.__dlpack__()
-    name = _capsule_name(capsule)
-    tensor = _TensorHead.from_address(_capsule_pointer(capsule, name) + _TENSOR_OFFSETS[name])
+    tensor = _tensor_in(capsule)
     tensor.device_type, tensor.device_id = device
     tensor.type_code = array.element.dlpack_code
     return capsule
+
+
+def _tensor_in(capsule: Any) -> _Tensor:
+    name = _capsule_name(capsule)
+    return _Tensor.from_address(_capsule_pointer(capsule, name) + _TENSOR_OFFSETS[name])

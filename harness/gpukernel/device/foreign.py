@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from gpukernel.core import dtypes
 from gpukernel.device.backend import DeviceInfo
@@ -11,9 +12,19 @@ from gpukernel.device.backend import DeviceInfo
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+DEFAULT_STREAMS = (0, 1)  # the null handle, and CUDA's own name for the legacy default stream
 
-def device_layout(info: DeviceInfo, value: Any) -> tuple[int, Any, Any, Any] | None:
-    """The address, shape, dtype and strides of `value`, if it lies in memory that the device can reach."""
+
+class Layout(NamedTuple):
+    address: int
+    shape: Sequence[int]
+    dtype: object
+    strides: Sequence[int] | None  # in bytes
+    owner: object  # keeps the memory alive
+
+
+def device_layout(info: DeviceInfo, value: Any) -> Layout | None:
+    """Of `value`, if it lies in memory that the device can reach."""
     on_host = info.mode == "emulated"
     if _is_torch_tensor(value):  # its array interface knows neither bf16 nor fp8
         if value.is_cuda == on_host:
@@ -21,15 +32,37 @@ def device_layout(info: DeviceInfo, value: Any) -> tuple[int, Any, Any, Any] | N
         if value.is_cuda and value.device.index != info.index:
             raise ValueError(f"the tensor is on {value.device}, but this device is GPU {info.index}")
         strides = [stride * value.element_size() for stride in value.stride()]
-        return value.data_ptr(), tuple(value.shape), value.dtype, strides
-    interface = None if on_host else getattr(value, "__cuda_array_interface__", None)
-    if interface is None:
+        return Layout(value.data_ptr(), tuple(value.shape), value.dtype, strides, value)
+    if on_host:
         return None
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
+        return _dlpack_layout(info, value) if hasattr(value, "__dlpack_device__") else None
     import numpy as np
 
     dtype = value.dtype if hasattr(value, "dtype") else np.dtype(interface["typestr"])
     address = int(interface["data"][0] or 0)
-    return address, interface["shape"], dtype, interface.get("strides")
+    return Layout(address, interface["shape"], dtype, interface.get("strides"), value)
+
+
+def _dlpack_layout(info: DeviceInfo, value: Any) -> Layout | None:
+    from gpukernel.device import dlpack
+
+    (kind, index), own = value.__dlpack_device__(), dlpack.device_of(info)
+    if kind != own[0]:
+        return None
+    if index != info.index:
+        raise ValueError(f"the array is on GPU {index}, but this device is GPU {info.index}")
+    capsule = value.__dlpack__()  # which makes it ready for the default stream
+    return Layout(*dlpack.describe(capsule), capsule)
+
+
+def producing_stream(info: DeviceInfo, value: Any) -> int | None:
+    """The stream on which another library's array may still be written."""
+    if _is_torch_tensor(value):
+        return sys.modules["torch"].cuda.current_stream(info.index).cuda_stream if value.is_cuda else None
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
+        return cast("int | None", interface.get("stream"))
+    return 0 if hasattr(value, "__dlpack__") else None
 
 
 def as_numpy(value: Any) -> NDArray[Any]:
@@ -39,7 +72,8 @@ def as_numpy(value: Any) -> NDArray[Any]:
     if _is_torch_tensor(value):
         raw = value.detach().cpu().contiguous().reshape(-1).view(sys.modules["torch"].uint8).numpy()
         value = raw.view(dtypes.resolve(value.dtype).numpy).reshape(tuple(value.shape))
-    host = np.asarray(value)
+    has_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    host = np.from_dlpack(value) if has_only_dlpack else np.asarray(value)
     return host.astype(dtypes.resolve(host.dtype).numpy, copy=False)
 
 

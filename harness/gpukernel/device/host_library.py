@@ -123,6 +123,7 @@ def host_call(
     invoke = functools.partial(through, trampoline) if through else trampoline
 
     def call(arguments: Arguments, result: int) -> None:
+        last_error()  # HIP's runtime is shared, and since ROCm 7 it keeps other libraries' errors
         _in_order(invoke, target, arguments.pointers, result)
         error, thrown = last_error(), ctypes.c_char_p.from_address(result + 8).value
         if error and check:

@@ -11,14 +11,16 @@ from gpukernel.compiler.records import Binary, Parameter, Resources
 from gpukernel.core import journal
 from gpukernel.core.errors import Unsupported
 from gpukernel.device.arguments import Signature
+from gpukernel.device.array import Array
 from gpukernel.device.backend import Frame, HostCall, Launch
-from gpukernel.device.foreign import stream_handle
+from gpukernel.device.foreign import DEFAULT_STREAMS, producing_stream, stream_handle
 from gpukernel.device.geometry import checked_launch
 
 if TYPE_CHECKING:
     from gpukernel.device.device import Device
 
 Dims = int | Sequence[int]
+_PLAIN = (Array, int, float)
 
 
 class _Entry:
@@ -41,6 +43,17 @@ class _Entry:
         frame = self._frame()
         self._signature.pack(args, frame)
         return frame
+
+    def _follow_producers(self, args: Sequence[object], stream: int) -> None:
+        """Order `stream` after the work that other libraries have queued for their arrays."""
+        info = self.device.info
+        for value in args if info.mode == "hardware" else ():
+            if type(value) in _PLAIN or (producer := producing_stream(info, value)) in (None, stream):
+                continue
+            # The default stream is left alone while another is captured, which waiting for it would break.
+            if producer not in DEFAULT_STREAMS:
+                event = self.device.event().record(producer)
+                self.device.driver.wait_event(event.handle, stream)
 
     def _announce(self, launch: Launch | None = None) -> None:
         grid, block, shared = launch[:3] if launch else (None, None, 0)
@@ -69,8 +82,9 @@ class Kernel(_Entry):
     ) -> None:
         """Launch it, without waiting. `shared` is the dynamic shared memory in bytes."""
         __tracebackhide__ = True
-        frame = self._packed(args)
-        self._start(self._checked(grid, block, shared, cluster), frame, stream)
+        frame, launch = self._packed(args), self._checked(grid, block, shared, cluster)
+        self._follow_producers(args, stream_handle(stream))
+        self._start(launch, frame, stream)
 
     def bind(
         self, *args: object, grid: Dims, block: Dims, shared: int = 0, cluster: Dims | None = None
@@ -135,6 +149,7 @@ class Function(_Entry):
         """Call it, and return its result if that is a number or a pointer."""
         __tracebackhide__ = True
         frame, result = self._packed(args), ctypes.create_string_buffer(16)
+        self._follow_producers(args, self._signature.stream_in(args))
         self._announce()
         self.device.driver.activate()
         self._call(frame.arguments, ctypes.addressof(result))

@@ -36,19 +36,20 @@ def open_device(backend: str = "auto", *, index: int = 0, arch: str | None = Non
     if backend == "cpu":
         if index:
             raise NoDevice(f"there is no GPU {index}, and the emulator has only index 0")
-        return _opened("cpu", 0, archs.resolve(arch or current.arch or DEFAULT_IMITATION).name)
+        return _opened("cpu", 0, archs.resolve(arch or current.arch or DEFAULT_IMITATION).full_name)
     device = _opened(backend, index, None)
     if arch and archs.base_name(arch) != device.arch:
         raise DeviceError(
             f"{arch} was asked for, but GPU {index} is {device.name} ({device.arch}); "
             f"use the cpu backend to imitate {arch}"
         )
-    return device
+    is_for_a_family = arch and device.arch in archs.ARCHS and archs.resolve(arch).is_family_target
+    return _opened(backend, index, f"{device.arch}f") if is_for_a_family else device
 
 
 def open_compile_only(arch: str) -> Device:
     """A device that builds kernels for `arch` and runs nothing."""
-    return _opened("compile_only", 0, archs.resolve(arch).name)
+    return _opened("compile_only", 0, archs.resolve(arch).full_name)
 
 
 def visible_gpus(backend: str = "auto") -> list[DeviceInfo]:

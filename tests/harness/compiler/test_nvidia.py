@@ -17,7 +17,7 @@ def hopper():
 
 @pytest.fixture
 def no_nvcc(monkeypatch):
-    monkeypatch.setattr(install, "nvcc", lambda: None)
+    monkeypatch.setattr(install, "nvcc", lambda arch=None: None)
 
 
 def test_hopper_code_is_built_for_its_own_instructions(hopper):
@@ -121,3 +121,25 @@ def test_bad_arguments_name_their_cause(hopper, arguments, error, words):
 @needs_nvcc
 def test_the_nvcc_version_is_read():
     assert int(nvcc.version(install.nvcc()).split(".")[0]) >= 12
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        *((f"sm_{number}", f"sm_{number}a") for number in (100, 103, 110, 120, 121)),
+        *((name, name) for name in ("sm_70", "sm_75", "sm_87", "sm_100a", "sm_100f", "sm_120f")),
+    ],
+)
+def test_each_architecture_that_the_compiler_knows_builds(name, target):
+    try:
+        assert f".target {target}\n" in open_compile_only(name).kernel(SCALE, "scale").assembly
+    except CompileError as error:
+        if error.cause != "missing":
+            raise
+        pytest.skip(str(error).splitlines()[-1])
+
+
+@needs_nvcc
+def test_a_missing_cublas_names_the_extra(hopper):
+    with pytest.raises(CompileError, match=r"pytest-gpukernel\[cublas\]"):
+        hopper.function("#include <cublas_absent.h>\nvoid f() {}", "f")

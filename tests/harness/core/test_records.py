@@ -53,7 +53,7 @@ def test_a_gemms_repr_and_id_show_what_is_unusual():
         ({"layout": "rc"}, "three letters"),
         ({"dtype": "int64"}, "dtype must be one of"),
         ({"alpha": float("nan")}, "finite"),
-        ({"dtype": "int8", "beta": 0.5}, "whole number"),
+        ({"dtype": "int8", "beta": 0.5}, "must be an integer"),
         ({"scales": "column"}, "tensor, row, block"),
         ({"batch": 0}, "batch must be at least 1"),
     ],

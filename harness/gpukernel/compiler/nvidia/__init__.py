@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from gpukernel.compiler.headers import digest_of
@@ -11,6 +12,9 @@ from gpukernel.compiler.records import Binary, Request, Tool
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError
 
+_UNKNOWN_TARGET = re.compile(r"invalid value for --gpu-architecture|Unsupported gpu architecture")
+_NO_CUBLAS = re.compile(r"cublas\w*\.h: No such file")
+
 
 def identity() -> str:
     programs = [file_identity(path) for path in (install.nvcc(), install.host_compiler()) if path]
@@ -18,9 +22,19 @@ def identity() -> str:
 
 
 def compile_request(request: Request, arch: Arch) -> Binary:
-    if request.kind == "function":
-        return nvcc.compile_function(request, arch)
-    library = install.nvrtc()
+    try:
+        return (_compile_kernel if request.kind == "kernel" else nvcc.compile_function)(request, arch)
+    except CompileError as error:
+        if _UNKNOWN_TARGET.search(error.log):
+            error.cause = "missing"
+            raise error.with_hint(install.advice_on_the_target(arch)) from None
+        if _NO_CUBLAS.search(error.log):
+            raise error.with_hint(f"cuBLAS was not found: {install.GET_CUBLAS}") from None
+        raise
+
+
+def _compile_kernel(request: Request, arch: Arch) -> Binary:
+    library = install.nvrtc(arch)
     if library is None:
         if not install.nvcc():
             raise CompileError(f"no NVIDIA compiler was found: {install.GET_NVRTC}", cause="missing")

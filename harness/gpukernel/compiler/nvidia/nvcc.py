@@ -34,8 +34,8 @@ FOR_A_LIBRARY = "-Xcompiler=-fPIC,-fno-gnu-unique"
 LAST_ERROR = "GPUKERNEL_LAST_ERROR(cuda)"
 
 
-def program() -> Path:
-    path = install.nvcc()
+def program(arch: Arch | None = None) -> Path:
+    path = install.nvcc(arch)
     if path is None or install.host_compiler() is None:
         text = f"host code needs nvcc, and {'g++, which nvcc calls,' if path else 'nvcc'} was not found"
         raise CompileError(f"{text}: {install.GET_NVCC}", cause="missing")
@@ -66,10 +66,10 @@ def compile_function(request: Request, arch: Arch) -> Binary:
         inputs, shared = link_inputs(request, scratch)
         # g++ gives the file's first word to the linker, and takes the rest as its own.
         linking = _response_file(
-            scratch / "link", ["-Bsymbolic", "-Wl,--trace", *shared, *_libraries(request)]
+            scratch / "link", ["-Bsymbolic", "-Wl,--trace", *shared, *_libraries(request, arch)]
         )
         options = ["-shared", FOR_A_LIBRARY, f"-Xlinker=@{linking}", *optimisation(request)]
-        options += [f"-L{plain_name(folder)}" for folder in install.library_dirs()]  # for nvlink
+        options += [f"-L{plain_name(folder)}" for folder in install.library_dirs(arch)]  # for nvlink
         options += ["-o", str(library), str(unit), *inputs]
         run_compiler(request, "nvcc", [*command(request, arch, scratch), *options], scratch)
         return host_binary(request, library.read_bytes())
@@ -95,8 +95,8 @@ def command(request: Request, arch: Arch, scratch: Path, *, ptx_only: bool = Fal
         elif not flags.LINK_FLAG.fullmatch(option):
             own.append(option)
     # Wheels keep headers such as cuBLAS's apart from a toolkit's nvcc.
-    hosts += [f"-idirafter{folder.with_name('include')}" for folder in install.library_dirs()]
-    path = program()
+    hosts += [f"-idirafter{folder.with_name('include')}" for folder in install.library_dirs(arch)]
+    path = program(arch)
     return [
         str(plain_name(path.parents[1]) / path.parent.name / path.name),
         f"-gencode=arch={virtual},code={virtual if ptx_only else real}",
@@ -113,9 +113,9 @@ def _response_file(path: Path, words: Iterable[str]) -> Path:
     return path
 
 
-def _libraries(request: Request) -> Iterator[str]:
+def _libraries(request: Request, arch: Arch) -> Iterator[str]:
     """Link options that also work with wheels, which lack the unversioned names and the driver's stub."""
-    folders = install.library_dirs()
+    folders = install.library_dirs(arch)
     given = [option for option in flags.for_clang(request.options) if flags.LINK_FLAG.fullmatch(option)]
     asked = [option[2:] for option in given if option.startswith("-l")]
     implied = [name for header, name in _LIBRARY_OF_HEADER.items() if header in fingerprint(request).outside]

@@ -34,9 +34,10 @@ _idle: dict[tuple[int, Path], list[Program]] = {}  # by process, as a fork must 
 
 
 def identity() -> str:
-    """Names the library in use; empty if there is none."""
-    found = install.nvrtc()
-    return file_identity(found.library) if found else ""
+    """Names the libraries that may be used; empty if there is none."""
+    return " ".join(
+        file_identity(each.library) for each in (install.nvrtc(), *install.nvrtc_wheels()) if each
+    )
 
 
 def compile_kernel(found: install.Nvrtc, request: Request, arch: Arch) -> Binary:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from gpukernel.compiler.nvidia import install
 from gpukernel.compiler.records import Binary
 from gpukernel.core.arch import Arch
 from gpukernel.core.background import in_background
-from gpukernel.core.errors import NoDevice
+from gpukernel.core.errors import DeviceError, NoDevice
 from gpukernel.device.backend import (
     Arguments,
     Backend,
@@ -22,7 +23,7 @@ from gpukernel.device.backend import (
     Transfer,
 )
 from gpukernel.device.backends import cuda_pages
-from gpukernel.device.backends.cuda_api import api, call, list_gpus
+from gpukernel.device.backends.cuda_api import api, attribute, call, list_gpus, milliseconds_between
 from gpukernel.device.backends.gpu import GpuBackend
 from gpukernel.device.host_library import host_call
 
@@ -33,14 +34,15 @@ _TENSOR_MAP_TYPES = {"fp16": "FLOAT16", "bf16": "BFLOAT16", "fp32": "FLOAT32", "
 
 
 def open_backend(index: int, arch: Arch | None) -> Backend:
-    return CudaBackend(gpu_at(index))
+    return CudaBackend(gpu_at(index, arch))
 
 
-def gpu_at(index: int) -> DeviceInfo:
+def gpu_at(index: int, arch: Arch | None) -> DeviceInfo:
+    """`arch` is given only to compile for the card's family."""
     gpus = list_gpus()
     if index >= len(gpus):
         raise NoDevice(f"there is no GPU {index}: {len(gpus)} of NVIDIA's are visible")
-    return gpus[index]
+    return replace(gpus[index], arch=arch) if arch else gpus[index]
 
 
 @dataclass
@@ -57,6 +59,7 @@ class CudaBackend(GpuBackend):
         # Making it takes as long as compiling the first kernel, which need not wait.
         self._context = in_background(lambda: call(cu.cuDevicePrimaryCtxRetain, card))
         self._guarded: dict[int, int] = {}
+        self._has_pages = bool(attribute(info.index, "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"))
 
     def activate(self) -> None:
         call(self._cu.cuCtxSetCurrent, self._context())
@@ -69,6 +72,8 @@ class CudaBackend(GpuBackend):
         return int(self._call(self._cu.cuMemAlloc, nbytes))
 
     def allocate_guarded(self, nbytes: int) -> tuple[int, int]:
+        if not self._has_pages:
+            return self._allocate_without_guards(nbytes)
         self.activate()
         address, size = cuda_pages.map_guarded(self.info.index, nbytes)
         self._guarded[address] = size
@@ -109,7 +114,12 @@ class CudaBackend(GpuBackend):
         self._call(memset, address, int.from_bytes(pattern, "little"), count, stream)
 
     def load_module(self, image: bytes) -> Any:
-        return self._call(self._cu.cuModuleLoadData, image + b"\0")  # PTX must end in a zero
+        try:
+            return self._call(self._cu.cuModuleLoadData, image + b"\0")  # PTX must end in a zero
+        except DeviceError as error:
+            if type(error) is DeviceError and (advice := install.advice_on_the_driver()):
+                raise DeviceError(f"{error}. {advice}") from None
+            raise
 
     def load_kernel(self, binary: Binary) -> LoadedKernel:
         cu = self._cu
@@ -215,4 +225,5 @@ class CudaBackend(GpuBackend):
         self._call(self._cu.cuEventSynchronize, event)
 
     def elapsed_milliseconds(self, start: int, end: int) -> float:
-        return float(self._call(self._cu.cuEventElapsedTime, start, end))
+        self.activate()
+        return milliseconds_between(start, end)

@@ -14,7 +14,7 @@ from gpukernel.core.background import in_background
 from gpukernel.core.errors import DeviceError, DeviceFault, NoDevice, OutOfMemory
 from gpukernel.device.backend import DeviceInfo
 
-_OLDEST_DRIVER = 13000  # runs what CUDA 13 compiles
+_OLDEST_DRIVER = 12000  # runs the machine code of any CUDA 12 compiler
 _OUT_OF_MEMORY, _NOT_INITIALIZED, _STUB_LIBRARY, _NO_DEVICE = 2, 3, 34, 100
 # These leave the context dead. Codes are cuda.h's.
 _FAULTS: dict[int, Any] = {
@@ -27,7 +27,15 @@ _FAULTS: dict[int, Any] = {
     717: "address",
     718: "other",
     719: "trap",
+    721: "other",
 }
+_LOSSES = (226, 810, 911)  # and so do these: the hardware, the MPS server or another device failed
+_DEVICE_FILES = (
+    "dev/nvidia[0-9]*",
+    "dev/nvgpu",
+    "dev/nvhost-gpu",
+    "usr/lib/wsl/lib/libcuda.so.1",
+)  # Jetson, WSL
 
 
 @functools.cache
@@ -63,6 +71,8 @@ def error_for(code: int, what: str) -> DeviceError:
     reason = f"{(text.value or b'unknown error').decode()} ({(name.value or b'code %d' % code).decode()})"
     if code in _FAULTS:
         return DeviceFault(f"a kernel failed: {reason}", kind=_FAULTS[code])
+    if code in _LOSSES:
+        return DeviceFault(f"this process lost the GPU, which need not be a kernel's fault: {reason}")
     if code == _NOT_INITIALIZED:
         reason += "; CUDA cannot be used in a process that was forked after it had started"
     return (OutOfMemory if code == _OUT_OF_MEMORY else DeviceError)(f"{what}: {reason}")
@@ -74,28 +84,34 @@ def list_gpus() -> tuple[DeviceInfo, ...]:
     return tuple(_describe(index) for index in range(call(api().cuDeviceGetCount)))
 
 
-def _describe(index: int) -> DeviceInfo:
+def attribute(index: int, name: str) -> int:
     cu = api()
+    code = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call(cu.cuDeviceGetAttribute, code, call(cu.cuDeviceGet, index)))
+
+
+def milliseconds_between(start: int, end: int) -> float:
+    """cuda-bindings 13 asks for a version of this call that drivers before CUDA 12.8 lack."""
+    result = ctypes.c_float()
+    if status := _library().cuEventElapsedTime(ctypes.byref(result), *map(ctypes.c_void_p, (start, end))):
+        raise error_for(status, "cuEventElapsedTime")
+    return result.value
+
+
+def _describe(index: int) -> DeviceInfo:
+    cu, figure = api(), functools.partial(attribute, index)
     device = call(cu.cuDeviceGet, index)
-
-    def attribute(name: str) -> int:
-        return int(
-            call(
-                cu.cuDeviceGetAttribute, getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
-            )
-        )
-
-    target = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
-    shared_memory = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
+    target = f"sm_{figure('COMPUTE_CAPABILITY_MAJOR')}{figure('COMPUTE_CAPABILITY_MINOR')}"
+    shared_memory = figure("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
     return DeviceInfo(
         backend="cuda",
         mode="hardware",
         name=call(cu.cuDeviceGetName, 256, device).partition(b"\0")[0].decode(),
-        arch=arch.of_card(target, shared_memory=shared_memory, lanes=attribute("WARP_SIZE")),
+        arch=arch.of_card(target, shared_memory=shared_memory, lanes=figure("WARP_SIZE")),
         target=target,
-        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
+        multiprocessors=figure("MULTIPROCESSOR_COUNT"),
         memory=call(cu.cuDeviceTotalMem, device),
-        l2_cache=attribute("L2_CACHE_SIZE"),
+        l2_cache=figure("L2_CACHE_SIZE"),
         index=index,
         uuid=f"GPU-{uuid.UUID(bytes=bytes(call(cu.cuDeviceGetUuid, device).bytes))}",
         driver=_cuda_version(call(cu.cuDriverGetVersion)),
@@ -134,12 +150,12 @@ def _start_driver() -> None:
     if _library().cuDriverGetVersion(ctypes.byref(version)) or version.value < _OLDEST_DRIVER:
         raise DeviceError(
             f"the NVIDIA driver supports {_cuda_version(version.value)}, but {_cuda_version(_OLDEST_DRIVER)} "
-            "is needed: install driver 580 or newer, or choose the cpu backend"
+            "is needed: install driver 525 or newer, or choose the cpu backend"
         )
 
 
 def _has_device_files() -> bool:
-    return any(Path("/dev").glob("nvidia[0-9]*"))
+    return any(any(Path("/").glob(pattern)) for pattern in _DEVICE_FILES)
 
 
 def _cuda_version(number: int) -> str:

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from gpukernel.compiler.building import build, compiler_of
 from gpukernel.compiler.records import Request
+from gpukernel.core import journal
 from gpukernel.core.races import Race, Watch
 from gpukernel.device.backend import Backend, Frame, Launch, LoadedKernel
 
+_PLAIN_PAGE = 4096
 _HOLD_CYCLES = 30_000_000  # some 20 ms: longer than a `run` takes to launch
 
 
@@ -33,6 +35,13 @@ class GpuBackend(Backend):
 
     def hold_up(self, stream: int) -> None:
         self._perturb(1, 0, stream, 0, _HOLD_CYCLES)
+
+    def _allocate_without_guards(self, nbytes: int) -> tuple[int, int]:
+        """For a driver with no virtual memory management, as on some virtual GPUs."""
+        journal.record(
+            journal.Remark(f"{self.info.name} has no guard pages, so unused stray reads go unseen")
+        )
+        return self.allocate(size := nbytes + -nbytes % _PLAIN_PAGE), size
 
     @functools.cached_property
     def _perturber(self) -> LoadedKernel:

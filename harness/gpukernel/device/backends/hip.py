@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 from gpukernel.compiler.records import Binary
-from gpukernel.core import journal
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import DeviceError, LaunchError, NoDevice, Unsupported
 from gpukernel.device.backend import (
@@ -30,7 +29,7 @@ __all__ = ["list_gpus", "open_backend"]
 _NON_BLOCKING = 1
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # the marks in a launch's `extra`
 _DIRECTIONS = {"upload": "HostToDevice", "download": "DeviceToHost", "within": "DeviceToDevice"}
-_GUARD, _PLAIN_PAGE = 2**34, 4096
+_GUARD = 2**34
 
 
 def open_backend(index: int, arch: Arch | None) -> Backend:
@@ -61,10 +60,7 @@ class HipBackend(GpuBackend):
     def allocate_guarded(self, nbytes: int) -> tuple[int, int]:
         hip = self._hip
         if not self._has_pages:
-            journal.record(
-                journal.Remark(f"{self.info.name} has no guard pages, so unused stray reads go unseen")
-            )
-            return self.allocate(size := nbytes + -nbytes % _PLAIN_PAGE), size
+            return self._allocate_without_guards(nbytes)
         properties, access = hip.hipMemAllocationProp(), hip.hipMemAccessDesc()
         properties.type = hip.hipMemAllocationType.hipMemAllocationTypePinned
         access.flags = hip.hipMemAccessFlags.hipMemAccessFlagsProtReadWrite

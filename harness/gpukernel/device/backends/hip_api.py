@@ -21,6 +21,8 @@ _FAULTS: dict[int, Any] = {
     710: "assert",
     719: "trap",
 }  # hip_runtime_api.h's codes
+# A processor's own graphics, which few people mean to compute on.
+_INTEGRATED = re.compile(r"gfx(90[29c]|103[3567]|1103|115[023])")
 _NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
@@ -91,12 +93,12 @@ def _text(field: Any) -> str:
 
 
 def _card() -> str | None:
-    """A GPU that the kernel's driver shows and that we have a target for. A laptop's own graphics is none."""
+    """A GPU that the kernel's driver shows, whether we know it or not."""
     for node in _NODES.glob("*/properties") if Path("/dev/kfd").exists() else ():
         with contextlib.suppress(OSError):
             if found := re.search(r"gfx_target_version (\d+)(\d\d)(\d\d)\b", node.read_text()):
                 name = f"gfx{found[1]}{int(found[2]):x}{int(found[3]):x}"
-                if name in arch.ARCHS:
+                if not _INTEGRATED.fullmatch(name):
                     return name
     return None
 

@@ -27,7 +27,7 @@ _LARGEST_PLAIN_ALIGNMENT = 16  # past it, the driver places a parameter otherwis
 
 
 def open_backend(index: int, arch: Arch | None) -> Backend:
-    info = replace(gpu_at(index), backend="pycuda")
+    info = replace(gpu_at(index, arch), backend="pycuda")
     try:
         import pycuda.driver
     except Exception as error:  # a broken build raises all sorts

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gpukernel import CompileError, Gemm
+from gpukernel import CompileError, Gemm, bench
 from gpukernel.check.tools import tools_of
 from gpukernel.compiler.amd import install
 from gpukernel.compiler.building import build
@@ -26,6 +26,20 @@ def test_ordinary_hip_becomes_a_code_object_for_its_target(target):
     assert binary.resources.registers > 0
     assert "s_endpgm" in binary.assembly
     assert [each.name for each in binary.parameters[:2]] == ["n", "vectors"]
+
+
+@pytest.mark.parametrize("target", ["gfx906", "gfx1030", "gfx1101", "gfx1151"])
+def test_the_timers_waits_allow_for_a_short_clock(target):
+    source = Path(bench.__file__).with_name("instruments.cu")
+    assert "0xfffff" in open_compile_only(target).kernel(source, "spin").assembly
+
+
+@pytest.mark.parametrize(
+    ("target", "family"), [("gfx1030", "RDNA2"), ("gfx1036", "RDNA2"), ("gfx1300", "unknown")]
+)
+def test_a_card_is_called_only_what_it_is(target, family):
+    card = arch.of_card(target, shared_memory=2**16, lanes=32)
+    assert (card.name, card.family, card.fp8_flavour) == (target, family, None)
 
 
 def test_a_cuda_file_with_host_code_builds_too():
