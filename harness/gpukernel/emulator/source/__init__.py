@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
 from gpukernel.core.files import write_atomically
 from gpukernel.emulator.source import gaps, host
-from gpukernel.emulator.source.rewriting import UNSUPPORTED, rewrite
+from gpukernel.emulator.source.rewriting import CLAMPED, UNSUPPORTED, rewrite
 
 _UNWATCHED = "#pragma gpukernel unwatched"  # leaves out what finds races, for speed
 _EPILOGUE = """
@@ -27,6 +28,10 @@ extern "C" { GK_EXPORT const void* gpukernel_module = &gpukernel::emulator::modu
 # A kernel's library keeps only what the kernel reaches, so that other kernels' assembly does not count.
 _ONLY_THE_ENTRY = ("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
 _INLINE_ASSEMBLY = re.compile(re.escape(UNSUPPORTED).encode() + rb"inline [^\0]*")
+
+
+class _ShiftsRefused(Exception):
+    pass
 
 
 def identity() -> str:
@@ -56,12 +61,19 @@ def compile_request(request: Request, arch: Arch) -> Binary:
 
 
 def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
+    """Shifts are rewritten unless that breaks the source, as for a bit-field or a class's own operator."""
+    with contextlib.suppress(_ShiftsRefused):
+        return _compiled(request, arch, absent, clamp_shifts=arch.vendor == "nvidia")
+    return _compiled(request, arch, absent, clamp_shifts=False)
+
+
+def _compiled(request: Request, arch: Arch, absent: Sequence[str], *, clamp_shifts: bool) -> bytes:
     compiler = str(host.program())
     with scratch_folder() as scratch:
         unit, library = write_unit(scratch / "unit.cu", request, _EPILOGUE, on_host=True), scratch / "unit.so"
         for header in absent:
             write_atomically(scratch / "absent" / header, "", durable=False)
-        inputs, is_instrumented = [], False
+        inputs, is_instrumented, has_shifts = [], False, False
         files, shared = link_inputs(request, scratch)
         for name in (str(unit), *files):
             if name.endswith(".cu"):
@@ -70,7 +82,9 @@ def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
                 run_compiler(
                     request, "g++", [*reading, f"-idirafter{scratch}/absent", source, "-o", name], scratch
                 )
-                rewritten = rewrite(Path(name).read_text(encoding="utf-8", errors="surrogateescape"))
+                text = Path(name).read_text(encoding="utf-8", errors="surrogateescape")
+                rewritten = rewrite(text, clamp_shifts=clamp_shifts)
+                has_shifts |= CLAMPED in rewritten.text
                 write_source(Path(name), rewritten.text)
                 is_instrumented |= rewritten.has_volatile or _UNWATCHED not in rewritten.text
             inputs.append(name)
@@ -78,5 +92,10 @@ def _library(request: Request, arch: Arch, absent: Sequence[str] = ()) -> bytes:
         options += host.INSTRUMENTATION if is_instrumented else ()
         options += _ONLY_THE_ENTRY if request.kind == "kernel" else ()
         libraries = [*shared, *host.link_options(request), *host.SYSTEM_LIBRARIES]
-        run_compiler(request, "g++", [compiler, *options, *inputs, *libraries, "-o", library], scratch)
+        try:
+            run_compiler(request, "g++", [compiler, *options, *inputs, *libraries, "-o", library], scratch)
+        except CompileError as error:
+            if has_shifts and "error:" in str(error):
+                raise _ShiftsRefused from None
+            raise
         return library.read_bytes()

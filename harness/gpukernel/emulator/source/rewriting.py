@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 UNSUPPORTED = "the emulator cannot run "
 _HOME = "::gpukernel::emulator::"
+CLAMPED = f"{_HOME}clamped"
 _LINE_MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\])*)"(.*)\n', re.MULTILINE)
 _TOKEN = re.compile(
     r"""(?P<skipped>\s+|(?<![^\n])\#[^\n]*)
@@ -23,6 +24,7 @@ _ASM = ("asm", "__asm", "__asm__")
 _VOLATILE = ("volatile", "__volatile", "__volatile__")
 # Assembly that only waits for memory, or tunes the schedule.
 _HARMLESS_ASM = re.compile(r"(\s|;|\\[nt]|s_(waitcnt|nop|setprio)\b[^\\;]*)*")
+_STREAMS = ("cout", "cerr", "clog", "cin")
 _CALLS_BY_POINTER = ("hipLaunchKernel", "hipLaunchCooperativeKernel")
 
 
@@ -31,12 +33,12 @@ class Rewritten(NamedTuple):
     has_volatile: bool
 
 
-def rewrite(preprocessed: str) -> Rewritten:
+def rewrite(preprocessed: str, *, clamp_shifts: bool = False) -> Rewritten:
     parts, has_volatile = [], False
     for is_users, text in _regions(preprocessed):
         if is_users:
             source = _Source(text)
-            text = source.rewritten()
+            text = source.rewritten(clamp_shifts)
             has_volatile |= source.has_volatile
         parts.append(text)
     return Rewritten("".join(parts), has_volatile)
@@ -63,7 +65,7 @@ class _Source:
         self.words = [text[start:end] for start, end in self._spans]
         self.out = list(self.words)
 
-    def rewritten(self) -> str:
+    def rewritten(self, clamp_shifts: bool) -> str:
         rules: dict[str, Callable[[int], None]] = {
             "__shared__": self._shared,
             "<<<": self._launch,
@@ -75,6 +77,7 @@ class _Source:
             **dict.fromkeys(("__restrict__", "__restrict"), lambda at: self._replace(at, at)),
             **dict.fromkeys(_ASM, self._assembly),
             **dict.fromkeys(_CALLS_BY_POINTER, self._untyped_launch),
+            **dict.fromkeys("<>" if clamp_shifts else "", self._shift),
         }
         for at, word in enumerate(self.words):
             if self.out[at] == word:
@@ -168,6 +171,21 @@ class _Source:
             if not depth:
                 return at
             at = self._before(self._partner(at) if self.words[at] in _OPENER else at)
+
+    def _shift(self, at: int) -> None:
+        """Gives one by a variable count NVIDIA's meaning; see nvidia.h."""
+        sign, second, first, then = self.words[at : at + 4] if at + 4 <= len(self.words) else "    "
+        if sign != second or self._spans[at][1] != self._spans[at + 1][0] or self.words[at - 1] == "operator":
+            return
+        before = self.words[self._statement_start(at) : at]
+        closes_templates = sign == ">" and "".join(before).replace("<<", "").count("<") > 1
+        is_stream = any(word in _STREAMS or word.endswith('"') for word in (*before, first))
+        if closes_templates or is_stream or (first[0].isdigit() and then not in "+-*/%"):
+            return
+        if first == "=":
+            self.out[at + 2] += f" {CLAMPED} ="
+        else:
+            self.out[at + 1] += f" {CLAMPED} {sign}{sign}"
 
     def _kernel_attribute(self, at: int) -> None:
         """It becomes a call at the top of the kernel's body."""

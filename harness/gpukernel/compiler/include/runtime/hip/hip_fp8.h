@@ -29,10 +29,11 @@ struct Float8 {
     return bits & 0x80 ? -value : value;
   }
 
-  // To nearest, ties to even. As in ROCm, saturation leaves an infinity to become what the type has for one.
+  // To nearest, ties to even. CUDA saturates an infinity too; ROCm leaves it to become what the type has for one.
   GK_MEMBER unsigned encode(float value, __hip_saturation_t saturation) const {
     const unsigned bits = __builtin_bit_cast(unsigned, value), sign = bits >> 31 << 7;
-    if (!__builtin_isfinite(value)) return sign | (value != value ? nan : overflow);
+    if (value != value) return IS_NVIDIA ? nan : sign | nan;
+    if (__builtin_isinf(value)) return sign | (IS_NVIDIA && saturation == __HIP_SATFINITE ? largest : overflow);
     const int own = int(bits >> 23 & 0xff) - 127, exponent = own < 1 - bias ? 1 - bias : own;
     const float steps = __builtin_rintf(__builtin_ldexpf(__builtin_fabsf(value), mantissa_bits - exponent));
     unsigned size = ((exponent + bias - 1) << mantissa_bits) + unsigned(steps);

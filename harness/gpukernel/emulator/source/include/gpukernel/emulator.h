@@ -14,4 +14,6 @@
 #include "twins.h"
 #ifdef __AMDGCN__
 #include "amd.h"
+#else
+#include "nvidia.h"
 #endif

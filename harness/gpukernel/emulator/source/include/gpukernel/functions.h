@@ -17,34 +17,51 @@ inline float fdividef(float a, float b) { return a / b; }
 
 // Mixed integers take the usual conversions. Floats ignore a NaN, as fmin and fmax do. The plain overloads
 // are preferred to std::min and std::max where a source uses that namespace.
-#define GK_EXTREME_OF(name, wins, Number) \
-    inline constexpr Number name(Number a, Number b) { return b wins a || a != a ? b : a; }
-#define GK_EXTREME(name, wins)                                                                                  \
+#define GK_EXTREME_OF(name, wins, Number) inline constexpr Number name(Number a, Number b) { return b wins a ? b : a; }
+#define GK_EXTREME(name, wins, of_reals)                                                                                  \
     GK_EXTREME_OF(name, wins, int) GK_EXTREME_OF(name, wins, unsigned) GK_EXTREME_OF(name, wins, long)          \
     GK_EXTREME_OF(name, wins, unsigned long) GK_EXTREME_OF(name, wins, long long)                               \
-    GK_EXTREME_OF(name, wins, unsigned long long) GK_EXTREME_OF(name, wins, float) GK_EXTREME_OF(name, wins, double) \
+    GK_EXTREME_OF(name, wins, unsigned long long) \
+    inline constexpr float name(float a, float b) { return gk_hip::of_reals(a, b); }                            \
+    inline constexpr double name(double a, double b) { return gk_hip::of_reals(a, b); }                         \
     template <class One, class Other,                                                                           \
               gk_hip::If<__is_arithmetic(One) && __is_arithmetic(Other) && !std::is_same<One, Other>::value, int> = 0> \
     constexpr auto name(One a, Other b) { return name(decltype(a + b)(a), decltype(a + b)(b)); }
-GK_EXTREME(min, <) GK_EXTREME(max, >)
+GK_EXTREME(min, <, lesser) GK_EXTREME(max, >, greater)
+// These take the place of the C library's, which leave the sign of a zero open.
+#define GK_OWN_EXTREME(name, Real, which) \
+    extern "C" inline __attribute__((gnu_inline, always_inline)) Real name(Real a, Real b) noexcept { return gk_hip::which(a, b); }
+GK_OWN_EXTREME(fminf, float, lesser) GK_OWN_EXTREME(fmaxf, float, greater)
+GK_OWN_EXTREME(fmin, double, lesser) GK_OWN_EXTREME(fmax, double, greater)
 inline unsigned umin(unsigned a, unsigned b) { return min(a, b); }
 inline unsigned umax(unsigned a, unsigned b) { return max(a, b); }
 
-// Directed rounding, of a result that a double holds exactly or nearly so.
+// Directed rounding is the host's own. The empty assembly keeps the work between the two changes of mode.
 namespace gpukernel::emulator {
-inline float rounded(double exact, double towards) {
-    const float nearest = exact;
-    return nearest != exact && (nearest < exact) == (nearest < towards) ? nextafterf(nearest, towards) : nearest;
+template <class Work, class... Values> inline auto rounded(int mode, Work work, Values... values) {
+    fesetround(mode);
+    ([&] { asm volatile("" : "+m"(values)); }(), ...);
+    auto result = work(values...);
+    asm volatile("" : "+m"(result));
+    fesetround(FE_TONEAREST);
+    return result;
 }
 }  // namespace gpukernel::emulator
-#define GK_DIRECTED(mode, towards)                                                                              \
-    inline float __double2float_##mode(double x) { return gpukernel::emulator::rounded(x, towards); }           \
-    inline float __fadd_##mode(float a, float b) { return __double2float_##mode(double(a) + b); }               \
-    inline float __fsub_##mode(float a, float b) { return __double2float_##mode(double(a) - b); }               \
-    inline float __fmul_##mode(float a, float b) { return __double2float_##mode(double(a) * b); }               \
-    inline float __fdiv_##mode(float a, float b) { return __double2float_##mode(double(a) / b); }               \
-    inline float __fmaf_##mode(float a, float b, float c) { return __double2float_##mode(double(a) * b + c); }
-GK_DIRECTED(rz, 0) GK_DIRECTED(ru, INFINITY) GK_DIRECTED(rd, -INFINITY)
+#define GK_DIRECTED_AS(name, mode, To, From, result)                                                        \
+    template <class = void> To name(From a, From b = 0, From c = 0) {                                       \
+        return gpukernel::emulator::rounded(mode, [](From a, From b, From c) { return To(result); }, a, b, c); \
+    }
+#define GK_DIRECTED_IN(Real, f, suffix, mode)                                                                            \
+    GK_DIRECTED_AS(__##f##add##suffix, mode, Real, Real, a + b) GK_DIRECTED_AS(__##f##sub##suffix, mode, Real, Real, a - b) \
+    GK_DIRECTED_AS(__##f##mul##suffix, mode, Real, Real, a * b) GK_DIRECTED_AS(__##f##div##suffix, mode, Real, Real, a / b) \
+    GK_DIRECTED_AS(__##f##rcp##suffix, mode, Real, Real, 1 / a) GK_DIRECTED_AS(__##f##sqrt##suffix, mode, Real, Real, sqrt(a)) \
+    GK_DIRECTED_AS(__ll2##Real##suffix, mode, Real, long long, a) GK_DIRECTED_AS(__ull2##Real##suffix, mode, Real, unsigned long long, a)
+#define GK_DIRECTED(suffix, mode)                                                                                     \
+    GK_DIRECTED_IN(float, f, suffix, mode) GK_DIRECTED_IN(double, d, suffix, mode)                                    \
+    GK_DIRECTED_AS(__fmaf##suffix, mode, float, float, fmaf(a, b, c)) GK_DIRECTED_AS(__fma##suffix, mode, double, double, fma(a, b, c)) \
+    GK_DIRECTED_AS(__int2float##suffix, mode, float, int, a) GK_DIRECTED_AS(__uint2float##suffix, mode, float, unsigned, a) \
+    GK_DIRECTED_AS(__double2float##suffix, mode, float, double, a)
+GK_DIRECTED(_rz, FE_TOWARDZERO) GK_DIRECTED(_ru, FE_UPWARD) GK_DIRECTED(_rd, FE_DOWNWARD)
 
 #define GK_DOT(Word, Byte, Vector)                                                               \
     inline Word __dp4a(Word a, Word b, Word sum) {                                               \

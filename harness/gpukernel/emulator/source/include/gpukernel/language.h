@@ -7,6 +7,7 @@
 #define _GLIBCXX_BITS_SPECFUN_H
 
 #include <assert.h>
+#include <fenv.h>
 #include <limits.h>
 #include <math.h>
 #include <stddef.h>

@@ -32,4 +32,10 @@ template <bool Condition, class Result = void> using If = typename Enable<Condit
 // Keeps a parameter out of deduction, so that it converts.
 template <class Value> using Same = If<true, Value>;
 
+#if defined(GPUKERNEL_EMULATED) && !GPUKERNEL_AMD
+using BitCount = int;
+#else
+using BitCount = unsigned;
+#endif
+
 }  // namespace gk_hip

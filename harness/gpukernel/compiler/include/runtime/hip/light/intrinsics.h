@@ -1,12 +1,13 @@
 // Integer intrinsics, casts, conversions with a rounding mode, and loads with a cache hint.
 #pragma once
+#include "conversions.h"
 
-GK_DEVICE unsigned __popc(unsigned x) { return __builtin_popcount(x); }
-GK_DEVICE unsigned __popcll(unsigned long long x) { return __builtin_popcountll(x); }
+GK_DEVICE gk_hip::BitCount __popc(unsigned x) { return __builtin_popcount(x); }
+GK_DEVICE gk_hip::BitCount __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 GK_DEVICE int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 GK_DEVICE int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
-GK_DEVICE unsigned __ffs(int x) { return __builtin_ffs(x); }
-GK_DEVICE unsigned __ffsll(long long x) { return __builtin_ffsll(x); }
+GK_DEVICE gk_hip::BitCount __ffs(int x) { return __builtin_ffs(x); }
+GK_DEVICE gk_hip::BitCount __ffsll(long long x) { return __builtin_ffsll(x); }
 GK_DEVICE unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 GK_DEVICE unsigned long long __brevll(unsigned long long x) { return __builtin_bitreverse64(x); }
 
@@ -47,11 +48,11 @@ GK_DEVICE int __double2hiint(double x) { return __double_as_longlong(x) >> 32; }
 GK_DEVICE int __double2loint(double x) { return __double_as_longlong(x); }
 GK_DEVICE double __hiloint2double(int high, int low) { return __longlong_as_double(gk_hip::joined(low, high)); }
 
-#define GK_CONVERSIONS(Real, f, name, Integer)                                     \
-  GK_DEVICE Integer __##Real##2##name##_rn(Real x) { return __builtin_rint##f(x); }  \
-  GK_DEVICE Integer __##Real##2##name##_rz(Real x) { return x; }                     \
-  GK_DEVICE Integer __##Real##2##name##_rd(Real x) { return __builtin_floor##f(x); } \
-  GK_DEVICE Integer __##Real##2##name##_ru(Real x) { return __builtin_ceil##f(x); }  \
+#define GK_CONVERSIONS(Real, f, name, Integer)                                                             \
+  GK_DEVICE Integer __##Real##2##name##_rn(Real x) { return gk_hip::whole<Integer>(__builtin_rint##f(x)); }  \
+  GK_DEVICE Integer __##Real##2##name##_rz(Real x) { return gk_hip::whole<Integer>(x); }                     \
+  GK_DEVICE Integer __##Real##2##name##_rd(Real x) { return gk_hip::whole<Integer>(__builtin_floor##f(x)); } \
+  GK_DEVICE Integer __##Real##2##name##_ru(Real x) { return gk_hip::whole<Integer>(__builtin_ceil##f(x)); }  \
   GK_DEVICE Real __##name##2##Real##_rn(Integer x) { return x; }
 #define GK_ALL_CONVERSIONS(Real, f)                                           \
   GK_CONVERSIONS(Real, f, int, int) GK_CONVERSIONS(Real, f, uint, unsigned)   \
@@ -85,8 +86,8 @@ GK_DEVICE float __sinf(float x) { return __builtin_sinf(x); }
 GK_DEVICE float __cosf(float x) { return __builtin_cosf(x); }
 GK_DEVICE float __tanf(float x) { return __sinf(x) / __cosf(x); }
 GK_DEVICE void __sincosf(float x, float* sine, float* cosine) { *sine = __sinf(x), *cosine = __cosf(x); }
-GK_DEVICE float __fdividef(float a, float b) { return a / b; }
-GK_DEVICE float __saturatef(float x) { return __builtin_fminf(__builtin_fmaxf(x, 0), 1); }
+GK_DEVICE float __fdividef(float a, float b) { return gk_hip::IS_NVIDIA && __builtin_fabsf(b) > 0x1p126f ? a * (0 / b) : a / b; }
+GK_DEVICE float __saturatef(float x) { return gk_hip::lesser(gk_hip::greater(x, 0.f), 1.f); }
 
 #define GK_LOAD(name) template <class Value> GK_DEVICE Value name(const Value* address) { return *address; }
 #define GK_STORE(name) \

@@ -1,6 +1,7 @@
 // What __half and __hip_bfloat16 have in common, as macros over a type and its pair.
 // It stands on the public names alone, so that it also works over hiprtc's built-in header.
 #pragma once
+#include "conversions.h"
 
 #define GK_SMALL static __host__ __device__ __forceinline__
 #ifdef GPUKERNEL_EMULATED
@@ -23,6 +24,17 @@ GK_SMALL float rounded_to_odd(double value) {
   if (!(nearest < value || nearest > value)) return nearest;
   const bool too_large = __builtin_fabs(nearest) > __builtin_fabs(value);
   return __builtin_bit_cast(float, (__builtin_bit_cast(unsigned, nearest) - too_large) | 1);
+}
+
+// a * b + c, such that it rounds once. A double holds the product exactly, and the sum is rounded to odd.
+template <class Wide> GK_SMALL auto fused(float a, float b, float c) {
+#ifdef GPUKERNEL_EMULATED
+  const double product = double(a) * b, sum = product + c, part = sum - product, error = (product - (sum - part)) + (c - part);
+  const bool is_even = !(__builtin_bit_cast(long long, sum) & 1);
+  return is_even && (error < 0 || error > 0) ? __builtin_nextafter(sum, error * __builtin_inf()) : sum;
+#else
+  return __builtin_elementwise_fma(Wide(a), Wide(b), Wide(c));
+#endif
 }
 
 // From the nearest value's bits, those of the neighbour in a direction: -1, +1, or 0 for towards zero.
@@ -62,16 +74,33 @@ template <class Small> GK_SMALL_DEVICE Small add_atomically(Small* address, Smal
 #define GK_SMALL_FUNCTION(One, Two, name, of_float)                     \
   GK_SMALL_DEVICE One h##name(One a) { return One(of_float(float(a))); } \
   GK_SMALL_DEVICE Two h2##name(Two a) { return {h##name(a.x), h##name(a.y)}; }
-#define GK_SMALL_WHOLE(One, one, name, Whole)                                        \
-  GK_SMALL Whole __##one##2##name##_rn(One a) { return __builtin_rintf(a); }         \
-  GK_SMALL Whole __##one##2##name##_rz(One a) { return float(a); }                   \
-  GK_SMALL Whole __##one##2##name##_rd(One a) { return __builtin_floorf(a); }        \
-  GK_SMALL Whole __##one##2##name##_ru(One a) { return __builtin_ceilf(a); }         \
+#define GK_SMALL_WHOLE(One, one, name, Whole)                                                       \
+  GK_SMALL Whole __##one##2##name##_rn(One a) { return gk_hip::whole<Whole>(__builtin_rintf(a)); }  \
+  GK_SMALL Whole __##one##2##name##_rz(One a) { return gk_hip::whole<Whole>(float(a)); }            \
+  GK_SMALL Whole __##one##2##name##_rd(One a) { return gk_hip::whole<Whole>(__builtin_floorf(a)); } \
+  GK_SMALL Whole __##one##2##name##_ru(One a) { return gk_hip::whole<Whole>(__builtin_ceilf(a)); }  \
   GK_SMALL One __##name##2##one##_rn(Whole a) { return One(a); }
 #define GK_SMALL_DIRECTED(One, one, mode, direction)                                                   \
   GK_SMALL One __float2##one##_##mode(float a) {                                                       \
     return __ushort_as_##one(gk_hip::directed(__##one##_as_ushort(One(a)), One(a), a, direction));     \
   }
+
+#if defined(GPUKERNEL_EMULATED) && !GPUKERNEL_AMD
+#define GK_SMALL_BINARY(One, Two, name, suffix, result)             \
+  GK_SMALL One __h##name##suffix(One a, One b) { return result; }   \
+  GK_SMALL Two __h##name##2##suffix(Two a, Two b) { return {__h##name##suffix(a.x, b.x), __h##name##suffix(a.y, b.y)}; }
+#define GK_SMALL_FUSED(One, Two, suffix, result)                                                              \
+  GK_SMALL One __hfma##suffix(One a, One b, One c) { const float sum = __hfma(a, b, c); return One(result); } \
+  GK_SMALL Two __hfma2##suffix(Two a, Two b, Two c) { return {__hfma##suffix(a.x, b.x, c.x), __hfma##suffix(a.y, b.y, c.y)}; }
+#define GK_SMALL_EXTRAS(One, Two)                                                                                      \
+  GK_SMALL_BINARY(One, Two, add, _rn, __hadd(a, b)) GK_SMALL_BINARY(One, Two, sub, _rn, __hsub(a, b))                  \
+  GK_SMALL_BINARY(One, Two, mul, _rn, __hmul(a, b))                                                                    \
+  GK_SMALL_BINARY(One, Two, max, _nan, One(__builtin_isunordered(float(a), float(b)) ? NAN : gk_hip::greater<float>(a, b))) \
+  GK_SMALL_BINARY(One, Two, min, _nan, One(__builtin_isunordered(float(a), float(b)) ? NAN : gk_hip::lesser<float>(a, b)))  \
+  GK_SMALL_FUSED(One, Two, _relu, sum <= 0 ? 0 : sum) GK_SMALL_FUSED(One, Two, _sat, __saturatef(sum))
+#else
+#define GK_SMALL_EXTRAS(One, Two)
+#endif
 
 // `one` is how function names spell the type, as in __float2half.
 #define GK_SMALL_FUNCTIONS(One, Two, Wide, one)                                                         \
@@ -105,18 +134,17 @@ template <class Small> GK_SMALL_DEVICE Small add_atomically(Small* address, Smal
   GK_SMALL Two __highs2##one##2(Two a, Two b) { return {a.y, b.y}; }                                    \
   GK_SMALL Two __lowhigh2highlow(Two a) { return {a.y, a.x}; }                                          \
                                                                                                         \
-  GK_SMALL One gk_saturated(One a) { return One(__builtin_fminf(__builtin_fmaxf(a, 0), 1)); }           \
+  GK_SMALL One gk_saturated(One a) { return One(gk_hip::lesser(gk_hip::greater<float>(a, 0), 1.f)); }           \
   GK_SMALL_ARITHMETIC(One, Two, Wide, add, +) GK_SMALL_ARITHMETIC(One, Two, Wide, sub, -)               \
   GK_SMALL_ARITHMETIC(One, Two, Wide, mul, *) GK_SMALL_ARITHMETIC(One, Two, Wide, div, /)               \
   GK_SMALL Two __h2div(Two a, Two b) { return __hdiv2(a, b); }                                          \
-  GK_SMALL One __hfma(One a, One b, One c) {                                                            \
-    return One(__builtin_elementwise_fma(Wide(float(a)), Wide(float(b)), Wide(float(c))));              \
-  }                                                                                                     \
+  GK_SMALL One __hfma(One a, One b, One c) { return One(gk_hip::fused<Wide>(a, b, c)); }                \
+  GK_SMALL_EXTRAS(One, Two)                                                                             \
   GK_SMALL Two __hfma2(Two a, Two b, Two c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; }  \
   GK_SMALL One __hneg(One a) { return __ushort_as_##one(__##one##_as_ushort(a) ^ 0x8000); }             \
   GK_SMALL One __habs(One a) { return __ushort_as_##one(__##one##_as_ushort(a) & 0x7fff); }             \
-  GK_SMALL One __hmax(One a, One b) { return One(__builtin_fmaxf(a, b)); }                              \
-  GK_SMALL One __hmin(One a, One b) { return One(__builtin_fminf(a, b)); }                              \
+  GK_SMALL One __hmax(One a, One b) { return One(gk_hip::greater<float>(a, b)); }                       \
+  GK_SMALL One __hmin(One a, One b) { return One(gk_hip::lesser<float>(a, b)); }                        \
   GK_SMALL Two __hneg2(Two a) { return {__hneg(a.x), __hneg(a.y)}; }                                    \
   GK_SMALL Two __habs2(Two a) { return {__habs(a.x), __habs(a.y)}; }                                    \
   GK_SMALL Two __hmax2(Two a, Two b) { return {__hmax(a.x, b.x), __hmax(a.y, b.y)}; }                   \
