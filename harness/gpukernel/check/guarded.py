@@ -158,14 +158,6 @@ class Guarded:
             return f"{offset:,} bytes into {self.name}"
         return f"in the padding after line {offset // self.pitch} of {self.name}"
 
-    def element_at(self, address: int) -> str:
-        """As in C[3, 5], for an address within it."""
-        offset, strides, index = address - self.array.ptr, self.array.strides, [0] * self.array.ndim
-        for axis in sorted(range(self.array.ndim), key=lambda axis: -strides[axis]):
-            if self.array.shape[axis] > 1 and strides[axis]:
-                index[axis], offset = divmod(offset, strides[axis])
-        return f"{self.name}[{', '.join(map(str, index))}]"
-
     def distance(self, address: int) -> int:
         return max(self.array.ptr - address, address - self.array.ptr - self.extent, 0)
 

@@ -12,8 +12,9 @@ from gpukernel.check.tools import MOST_WATCHED, Step, Steps, Tally, tools_of
 from gpukernel.check.trial import FINITE, Conditions, Outcome, Stray
 from gpukernel.core import dtypes, journal
 from gpukernel.core.errors import CompiledOnly, DeviceFault, KernelCheckError
-from gpukernel.core.races import Race
+from gpukernel.core.races import Race, element_among
 from gpukernel.device import Array, Device, Stream, foreign
+from gpukernel.device.arguments import named
 from gpukernel.device.backend import Transfer
 
 Prepare = Callable[..., Mapping[str, object] | None]
@@ -224,8 +225,8 @@ def _padding(operand: Guarded, conditions: Conditions) -> int:
 
 
 def _among(operands: Sequence[Guarded], race: Race) -> Race:
-    owner = next((each for each in operands if 0 <= race.address - each.array.ptr < each.extent), None)
-    return race._replace(place=owner.element_at(race.address)) if owner else race
+    arrays = (named(each.name, each.array) for each in operands)
+    return race._replace(place=element_among(arrays, race.address) or race.place)
 
 
 def _place_of(fault: DeviceFault, operands: Sequence[Guarded]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 # To `explain` is to note undefined values too, which matter only if they reach the result.
@@ -38,6 +38,27 @@ class Race(NamedTuple):
     earlier: Access
     later: Access
     hint: str
+
+
+class NamedArray(NamedTuple):
+    name: str
+    address: int
+    shape: Sequence[int]
+    strides: Sequence[int]  # bytes
+    element_bytes: int
+
+    def element_at(self, address: int) -> str:
+        """As in C[3, 5], or "" if no element is there."""
+        offset, index = address - self.address, [0] * len(self.shape)
+        for axis in sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis]):
+            if self.shape[axis] > 1 and self.strides[axis] > 0:
+                index[axis], offset = divmod(offset, self.strides[axis])
+        is_inside = all(0 <= at < size for at, size in zip(index, self.shape, strict=True))
+        return f"{self.name}{index or ''}" if is_inside and 0 <= offset < self.element_bytes else ""
+
+
+def element_among(arrays: Iterable[NamedArray], address: int) -> str:
+    return next(filter(None, (each.element_at(address) for each in arrays)), "")
 
 
 def describe(races: Sequence[Race]) -> str:

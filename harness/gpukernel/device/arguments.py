@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from gpukernel.compiler.records import Parameter
 from gpukernel.core import dtypes, journal
 from gpukernel.core.errors import LaunchError
+from gpukernel.core.races import NamedArray
 from gpukernel.device import foreign
 from gpukernel.device.array import Array
 from gpukernel.device.backend import Frame
@@ -36,6 +37,7 @@ class Signature:
     def __init__(self, device: Device, name: str, parameters: Sequence[Parameter]) -> None:
         self._name = name
         self._parameters = parameters
+        self._names_arrays = device.info.mode == "emulated"
         self._converters: list[Converter] = []
         self._offsets: list[int] = []
         layout, end = "<", 0
@@ -63,6 +65,13 @@ class Signature:
             declared = _declaration(self._parameters[index])
             raise LaunchError(f"{self._name}: argument {index + 1} ({declared}): {error}") from None
         self._layout.pack_into(frame.arguments.packed, 0, *converted)
+        if self._names_arrays:
+            arrays = [
+                named(parameter.name or f"argument {number}", value)
+                for number, (parameter, value) in enumerate(zip(self._parameters, values, strict=True), 1)
+                if isinstance(value, Array)
+            ]
+            frame.arguments = frame.arguments._replace(arrays=arrays)
 
     def stream_in(self, values: Sequence[object]) -> int:
         """The stream that a launcher is given, if it takes one."""
@@ -75,6 +84,10 @@ class Signature:
         declared = [_declaration(parameter) for parameter in self._parameters]
         missing = f"; nothing was given for {', '.join(declared[given:])}" if given < len(declared) else ""
         return f"{self._name}({', '.join(declared)}) takes {len(declared)} arguments, not {given}{missing}"
+
+
+def named(name: str, array: Array) -> NamedArray:
+    return NamedArray(name, array.ptr, array.shape, array.strides, array.element.size)
 
 
 def _declaration(parameter: Parameter) -> str:

@@ -18,7 +18,7 @@ from gpukernel.compiler.records import Binary, Toolchain
 from gpukernel.core.arch import Arch
 from gpukernel.core.dtypes import DType
 from gpukernel.core.journal import Dim3
-from gpukernel.core.races import Race, Watch
+from gpukernel.core.races import NamedArray, Race, Watch
 
 _BUFFER_ALIGNMENT = 128
 
@@ -56,6 +56,7 @@ class Arguments(NamedTuple):
 
     pointers: int  # address of an array that points to each value
     packed: memoryview  # the values, each at its natural alignment
+    arrays: Sequence[NamedArray] = ()  # among them, on the emulator, for its messages
 
 
 class Frame:

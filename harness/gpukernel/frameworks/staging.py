@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukernel.core.errors import DeviceFault
+from gpukernel.core.races import NamedArray
 from gpukernel.device import Array, Device
+from gpukernel.device.arguments import named
+from gpukernel.emulator import races
 from gpukernel.emulator.runtime import RUNTIME
 
 _ALIGNMENT = 16  # that a kernel may have been compiled for
@@ -38,6 +41,7 @@ def staged(device: Device, tensors: Mapping[str, Any], *, movable: bool) -> Iter
     def moved(address: int) -> int:
         return next((address + each.shift for each in reversed(copies) if each.holds(address)), address)
 
+    races.name_arrays(filter(None, (_named(name, tensor, moved) for name, tensor in tensors.items())))
     try:
         yield moved
         device.synchronize()  # torch reads CPU tensors without waiting
@@ -87,6 +91,16 @@ def _span(name: str, tensor: Any) -> _Span | None:
     if not hasattr(tensor, "untyped_storage") or not (storage := tensor.untyped_storage()).nbytes():
         return None
     return _Span(storage.data_ptr(), storage.data_ptr() + storage.nbytes(), name)
+
+
+def _named(name: str, tensor: Any, moved: Callable[[int], int]) -> NamedArray | None:
+    tensor = getattr(tensor, "base", tensor)
+    if isinstance(tensor, Array):
+        return named(name, tensor)
+    if not hasattr(tensor, "untyped_storage"):
+        return None
+    size = tensor.element_size()
+    return NamedArray(name, moved(tensor.data_ptr()), tensor.shape, [size * each for each in tensor.stride()], size)
 
 
 def _merged(spans: list[_Span]) -> list[_Span]:

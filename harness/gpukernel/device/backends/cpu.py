@@ -64,6 +64,12 @@ def _run(name: str, *args: object) -> None:
         RUNTIME.call(name, *args)
 
 
+def _watched(call: HostCall, arguments: Arguments, result: int) -> None:
+    __tracebackhide__ = True
+    with races.running(arguments.arrays):
+        call(arguments, result)
+
+
 class CpuBackend:
     toolchain: Toolchain | None = source
 
@@ -151,15 +157,17 @@ class CpuBackend:
 
     def load_function(self, binary: Binary, family: str) -> HostCall:
         if cudart.built(binary):
-            return host_call(binary, family, through=cudart.prepare(binary, self.info.arch))
-        _ = engine.ENGINE.loaded
-        lines.remember(binary.image)
-        return host_call(binary, family, through=functools.partial(_run, "call_launcher"))
+            through = cudart.prepare(binary, self.info.arch)
+        else:
+            _ = engine.ENGINE.loaded
+            lines.remember(binary.image)
+            through = functools.partial(RUNTIME.call, "call_launcher")
+        return functools.partial(_watched, host_call(binary, family, through=through))
 
     def launch(self, kernel: LoadedKernel, launch: Launch, arguments: Arguments) -> None:
         __tracebackhide__ = True
         sizes = struct.pack("9I", *launch.grid, *launch.block, *(launch.cluster or (1, 1, 1)))
-        with races.running(arguments.pointers):
+        with races.running(arguments.arrays):
             kernel.handle(sizes, launch.shared, launch.stream, arguments.pointers, len(arguments.packed))
 
     def resident_blocks(self, kernel: LoadedKernel, launch: Launch) -> int:
@@ -177,6 +185,7 @@ class CpuBackend:
         __tracebackhide__ = True
         if stream is None:
             _run("synchronize_device")
+            races.forget_arrays()
         else:
             _run("synchronize_stream", stream)
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import threading
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpukernel.core import settings
 from gpukernel.core.errors import KernelCheckError
-from gpukernel.core.races import CAUSE, Race, Watch, describe
+from gpukernel.core.races import CAUSE, NamedArray, Race, Watch, describe
 from gpukernel.emulator.races import reports
 from gpukernel.emulator.runtime import RUNTIME
 
 
+_MOST_ARRAYS = 256
+
+
 class _OfThread(threading.local):
-    found: list[Race] | None = None  # while it watches
+    def __init__(self) -> None:
+        self.found: list[Race] | None = None  # while it watches
+        self.arrays: collections.deque[NamedArray] = collections.deque(maxlen=_MOST_ARRAYS)  # newest first
 
 
 _thread = _OfThread()
@@ -32,20 +38,31 @@ def watching(watch: Watch) -> Iterator[list[Race]]:
     finally:
         set_watch(0)
         _thread.found = outer
-        found[:] = reports.one_for_each_cause(found + reports.take())
+        found[:] = reports.one_for_each_cause(found + reports.take(_thread.arrays))
 
 
 @contextlib.contextmanager
-def running(arguments: int = 0) -> Iterator[None]:
-    """Around any call that may run a kernel. `arguments` points to those of its launch, for messages."""
+def running(arrays: Iterable[NamedArray] = ()) -> Iterator[None]:
+    """Around any call that may run a kernel."""
     __tracebackhide__ = True
+    name_arrays(arrays)
     if _thread.found is not None:
         yield
-        _thread.found += reports.take(arguments)
+        _thread.found += reports.take(_thread.arrays)
     elif settings.current().races:
-        with watching("races") as found, running(arguments):
+        with watching("races") as found:
             yield
         if found:
             raise KernelCheckError(f"race: {describe(found)}", check="race", cause=CAUSE)
     else:
         yield
+
+
+def name_arrays(arrays: Iterable[NamedArray]) -> None:
+    """Messages name an address by these. They outlast their launch, which may run later."""
+    _thread.arrays.extendleft(reversed([*arrays]))
+
+
+def forget_arrays() -> None:
+    """Call it when no work is left, as their addresses may come to mean other arrays."""
+    _thread.arrays.clear()

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from gpukernel.core import journal
-from gpukernel.core.races import Access, Race
+from gpukernel.core.races import Access, NamedArray, Race, element_among
 from gpukernel.emulator.runtime import RUNTIME
 from gpukernel.emulator.source import lines
 
@@ -16,7 +15,6 @@ _ACTIONS = (
     *("read", "write", "atomic", "atomic", "atomic"),
     *("cp.async read", "cp.async write", "bulk copy read", "bulk copy write", "wgmma read", "use"),
 )
-_FARTHEST = 2**32  # bytes from a pointer to what it leads to
 _COPIES, _BULK_COPIES, _PRODUCT = range(5, 7), range(7, 9), 9
 # In the order of state.h's Kind, with the likely missing synchronisation where the kind alone tells it.
 _KINDS = {
@@ -64,7 +62,7 @@ class _Report(ctypes.Structure):
     )
 
 
-def take(arguments: int = 0) -> list[Race]:
+def take(arrays: Collection[NamedArray]) -> list[Race]:
     """What this thread's launches found since the last call."""
     first, count = ctypes.POINTER(_Report)(), ctypes.c_size_t()
     RUNTIME.export("take_races", 2)(ctypes.byref(first), ctypes.byref(count))
@@ -76,7 +74,7 @@ def take(arguments: int = 0) -> list[Race]:
             journal.record(journal.Remark(f"`race` was skipped for {kernel}: {reason}"))
             continue
         address = 0 if report.is_shared or report.variable else report.address
-        place = _argument_at(address, arguments) or _place(report)
+        place = element_among(arrays, address) or _place(report)
         accesses = _access(report.earlier), _access(report.later)
         found.append(Race(kind, place, address, *accesses, _KINDS[kind] or _hint(kind, report)))
     return found
@@ -103,16 +101,6 @@ def _access(side: _Side) -> Access:
     thread = None if side.is_unit else tuple(side.thread)
     file, line = lines.locate(_text(side.file), side.line)
     return Access(action, _text(side.kernel), file, line, tuple(side.block), thread)
-
-
-def _argument_at(address: int, arguments: int) -> str:
-    """By the nearest pointer below it. `arguments` is an array of the values' addresses, up to a null."""
-    if not address or not arguments:
-        return ""
-    values = itertools.takewhile(bool, ctypes.cast(arguments, ctypes.POINTER(ctypes.c_void_p)))
-    offsets = [(address - ctypes.c_size_t.from_address(each).value) % 2**64 for each in values]
-    offset = min(offsets, default=_FARTHEST)
-    return f"byte {offset} of the kernel's argument {offsets.index(offset) + 1}" if offset < _FARTHEST else ""
 
 
 def _place(report: _Report) -> str:
