@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, cast
 
-from gpukernel.compiler import archive, flags, reads
+from gpukernel.compiler import archive, extensions, flags, reads
 from gpukernel.compiler.cache import Cache
 from gpukernel.compiler.declarations import entry_points, parameter_names
 from gpukernel.compiler.diagnostics import crash
@@ -89,7 +89,15 @@ def _cached_or_compiled(
     """One compile serves every entry point that the source plainly defines."""
     # The paths count too: they end up in assert messages and in a library's search path.
     paths = request.path, request.include_dirs, request.flags, request.linked, inputs.folders
-    facts = inputs.source, request.kind, paths, arch, tools.identity(), entry_header()
+    facts = (
+        inputs.source,
+        request.kind,
+        paths,
+        arch,
+        tools.identity(),
+        entry_header(),
+        extensions.identity(inputs),
+    )
     names = _entry_points(request.text, request.kind)
     if len(names) > 1 and request.name in names:
         together = replace(request, name=names[0], siblings=names[1:])
@@ -146,7 +154,10 @@ def _skip_holds(binary: Binary, arch: Arch) -> bool:
 
 def _attempt(request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain) -> Binary | CompileError:
     try:
-        binary = tools.compile_request(request, arch)
+        if extensions.identity(inputs):
+            binary = extensions.compile_request(tools, request, inputs, arch)
+        else:
+            binary = tools.compile_request(request, arch)
     except Unsupported as skip:
         reason, judge = str(skip).encode(errors="replace"), toolchain(arch.vendor).identity()
         return Binary("skip", reason, judge, (), VOID, assembly=skip.diagnostic)

@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-_ATTRIBUTE = re.compile(r"__(?:launch_bounds|cluster_dims|attribute|maxnreg)__\s*\((?:[^()]|\([^()]*\))*\)")
+COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
+ATTRIBUTE = re.compile(r"__(?:launch_bounds|cluster_dims|attribute|maxnreg)__\s*\((?:[^()]|\([^()]*\))*\)")
 # A type, then the name, then at most array bounds.
 _DECLARATOR = re.compile(r"[A-Za-z_][\w\s:<>,*&]*?[\s*&>]([A-Za-z_]\w*)\s*(?:\[[^\]]*\]\s*)*")
 _TYPE_WORDS = {"char", "const", "double", "float", "int", "long", "short", "__restrict", "__restrict__"}
-_DIRECTIVE = r"^[ \t]*#[ \t]*(\w*)(?:.*\\\n)*.*"
+DIRECTIVE = r"^[ \t]*#[ \t]*(\w*)(?:.*\\\n)*.*"
 _INCLUDE_GUARD = re.compile(r"\A\s*#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b")
 _SCOPE = re.compile(r"\s*(?:extern|namespace\s+([\w:]+))\s*")
 _FUNCTION_HEAD = re.compile(r"\s*([\w\s:<>,*&]*[\s*&])(\w+)\s*\([^{]*\)\s*")
@@ -27,7 +27,7 @@ def entry_points(text: str, *, kernels: bool) -> list[str]:
     scopes: list[str | None] = []  # a namespace's prefix, or None inside anything else
     start = conditions = 0
     pending: tuple[str, int] | None = None  # a static function, which counts if it launches a kernel
-    for match in re.finditer(rf"{_DIRECTIVE}|[;{{}}]|<<<", bare, re.MULTILINE):
+    for match in re.finditer(rf"{DIRECTIVE}|[;{{}}]|<<<", bare, re.MULTILINE):
         head, start = bare[start : match.start()], match.end()
         if match[1] is not None:
             conditions = max(conditions + match[1].startswith("if") - (match[1] == "endif"), 0)
@@ -72,7 +72,7 @@ def parameter_names(name: str, count: int, texts: Iterable[str]) -> list[str]:
 
 
 def _bare(text: str) -> str:
-    return _ATTRIBUTE.sub(" ", _COMMENT_OR_STRING.sub(" ", text))
+    return ATTRIBUTE.sub(" ", COMMENT_OR_STRING.sub(" ", text))
 
 
 def split_parameters(text: str, start: int) -> Iterator[str]:

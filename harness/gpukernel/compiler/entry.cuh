@@ -12,7 +12,7 @@
 
 namespace gk_entry {
 
-enum GkKind { gk_void, gk_bool, gk_signed, gk_unsigned, gk_float, gk_pointer, gk_struct };
+enum GkKind { gk_void, gk_bool, gk_signed, gk_unsigned, gk_float, gk_pointer, gk_struct, gk_boxed };
 
 struct GkParameter {
     int gk_kind;
@@ -75,12 +75,20 @@ template <int GkCount, int... GkI> struct GkUpTo : GkUpTo<GkCount - 1, GkCount -
 template <int... GkI> struct GkUpTo<0, GkI...> { typedef GkIndices<GkI...> gk_type; };
 
 #ifndef __CUDACC_RTC__  // NVRTC refuses host functions, even unused ones
-// Keeps a function's result if it is a number or a pointer, through the comma that void also takes.
+// Fetches an argument, and keeps a result if it is a number or a pointer. Boxed values have their own.
+template <class GkT, int GkWhich = GkTraits<GkT>::gk_kind>
+struct GkCarrier {
+    void* gk_place;
+    GkT& gk_get() { return *(GkT*)gk_place; }
+    static void gk_keep(const GkT& gk_result, void* gk_to) {
+        if (GkWhich != gk_struct) __builtin_memcpy(gk_to, &gk_result, sizeof(GkT));
+    }
+};
+
+// A result goes through the comma, which void also takes.
 struct GkKeep { void* gk_place; };
 template <class GkT>
-void operator,(const GkT& gk_value, GkKeep gk_keep) {
-    if (int(GkTraits<GkT>::gk_kind) != gk_struct) __builtin_memcpy(gk_keep.gk_place, &gk_value, sizeof(GkT));
-}
+void operator,(const GkT& gk_value, GkKeep gk_keep) { GkCarrier<GkT>::gk_keep(gk_value, gk_keep.gk_place); }
 #endif
 
 template <class GkResult, class... GkArgs>
@@ -102,7 +110,8 @@ struct GkFunction {
     template <int... GkI>
     static void gk_apply(void* gk_target, void** gk_args, void* gk_result, GkIndices<GkI...>) {
         (void)gk_args;
-        (void)(((GkResult(*)(GkArgs...))gk_target)(*(typename GkPlain<GkArgs>::gk_type*)gk_args[GkI]...),
+        (void)(((GkResult(*)(GkArgs...))gk_target)(
+                   GkCarrier<typename GkPlain<GkArgs>::gk_type>{gk_args[GkI]}.gk_get()...),
                GkKeep{gk_result});
     }
 #endif

@@ -20,7 +20,7 @@ _MARKER = b"gpukernel entry signature 2\0"
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r"})
 _COUNT = struct.Struct("<i")
 _PARAMETER = struct.Struct("<iii120s")
-_KINDS: tuple[Any, ...] = ("void", "bool", "signed", "unsigned", "float", "pointer", "struct")
+_KINDS: tuple[Any, ...] = ("void", "bool", "signed", "unsigned", "float", "pointer", "struct", "boxed")
 
 
 @functools.cache

@@ -96,8 +96,8 @@ class Request:
 class Parameter:
     """One parameter of an entry point, or its result, as the compiler saw it."""
 
-    # "opaque" is one of prebuilt code, of which only the size is known.
-    kind: Literal["void", "bool", "signed", "unsigned", "float", "pointer", "struct", "opaque"]
+    # "opaque" is one of prebuilt code, of which only the size is known. "boxed" is a tensor or its like.
+    kind: Literal["void", "bool", "signed", "unsigned", "float", "pointer", "struct", "opaque", "boxed"]
     size: int
     spelling: str  # of the type, such as "const float *"
     alignment: int

@@ -7,8 +7,10 @@ import functools
 import math
 import numbers
 import operator
+import re
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gpukernel.compiler.records import Parameter
@@ -27,6 +29,14 @@ Converter = Callable[[Any], Any]
 _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 _INTEGERS_BY_NAME = {"short": "int16", "int": "int32", "long": "int64", "long long": "int64"}
 _STREAM_TYPES = ("CUstream_st *", "ihipStream_t *")
+_ACCESSOR = re.compile(r"at::GenericPackedTensorAccessor<([^,]+), (\d+).*")
+_OTHER_NAMES = {
+    "__hip_bfloat16": "__nv_bfloat16",
+    "c10::BFloat16": "__nv_bfloat16",
+    "c10::Half": "__half",
+    "c10::Float8_e4m3fn": "__nv_fp8_e4m3",
+    "c10::Float8_e5m2": "__nv_fp8_e5m2",
+}
 # Sizes and counts are smaller than this, and 64-bit addresses are not: so swapped arguments show.
 _LOWEST_ADDRESS = 2**32
 
@@ -111,6 +121,10 @@ def _converter(device: Device, parameter: Parameter) -> tuple[str, Converter]:
             return _INTEGER_CODES[parameter.size].upper(), functools.partial(_integer, range(2**bits))
         case "float":
             return "f" if bits == 32 else "d", functools.partial(_real, dtypes.resolve(f"fp{bits}"))
+        case "boxed":
+            return "Q", operator.index
+        case "struct" if accessor := _ACCESSOR.fullmatch(parameter.spelling):
+            return f"{parameter.size}s", functools.partial(_accessor, device, parameter, accessor)
         case "opaque":
             return f"{parameter.size}s", functools.partial(_opaque, device, parameter.size)
         case _:
@@ -120,9 +134,9 @@ def _converter(device: Device, parameter: Parameter) -> tuple[str, Converter]:
 @functools.cache
 def _float_named(spelling: str) -> dtypes.DType | None:
     """The floating-point type that C++ spells so. A user's own struct of a like name is not one."""
-    name = spelling.replace("const", "").strip().replace("__hip_bfloat16", "__nv_bfloat16")
+    name = spelling.replace("const", "").strip()
     floats = (each for each in dtypes.DTYPES.values() if each.format)
-    return next((each for each in floats if each.cuda_type == name), None)
+    return next((each for each in floats if each.cuda_type == _OTHER_NAMES.get(name, name)), None)
 
 
 @functools.cache
@@ -193,6 +207,16 @@ def _record(parameter: Parameter, value: Any) -> bytes:
     if element := _float_named(parameter.spelling):
         return scalar_bytes(_real(element, value), element)
     return _exact_bytes(parameter.size, value, "a ctypes.Structure, a NumPy record, a tensor map or bytes")
+
+
+def _accessor(device: Device, parameter: Parameter, spelled: re.Match[str], value: Any) -> bytes:
+    """torch's `PackedTensorAccessor`: a pointer, the sizes and the strides."""
+    array, axes = device.wrap(value), int(spelled[2])
+    if array is None or array.ndim != axes:
+        raise TypeError(f"expected a device array with {axes} axes, not {_shown(value)}")
+    pointer = _address(device, replace(parameter, spelling=f"{spelled[1]} *"), array)
+    index = "i" if parameter.size == 8 + 8 * axes else "q"
+    return struct.pack(f"<Q{2 * axes}{index}", pointer, *array.shape, *array.stride())
 
 
 def _opaque(device: Device, size: int, value: Any) -> bytes:

@@ -27,6 +27,7 @@ from gpukernel.core.errors import CompileError, DeviceFault, OutOfMemory, Unsupp
 from gpukernel.device import foreign
 from gpukernel.device.array import Array, array_element, checked_shape
 from gpukernel.device.backend import Backend
+from gpukernel.device.host_library import calls_python
 from gpukernel.device.kernel import Function, Kernel
 from gpukernel.device.library_function import LibraryFunction
 from gpukernel.device.memory import Allocation
@@ -129,11 +130,26 @@ class Device:
         inputs = fingerprint(request)
         key = inputs.entry, inputs.folders
         if key not in self._functions or not is_current(self._functions[key].binary):
-            binary = self._build(request)
-            unscanned = [each.digest for each in binary.reads.files if not each.is_installed]
-            call = self.driver.load_function(binary, f"{self!r} {inputs.source} {unscanned}")
-            self._functions[key] = Function(self, request.name, binary, call)
+            self._functions[key] = self._load_function(request, inputs.source)
         return self._functions[key]
+
+    def _load_function(self, request: Request, source: str) -> Function:
+        __tracebackhide__ = True
+        try:
+            binary = self._build(request)
+        except Unsupported:  # on a card, only the stand-in for torch's headers has gaps
+            from gpukernel.device.extensions import through_torch
+
+            if through_torch.is_possible(self):
+                return through_torch.TorchFunction(self, request)
+            raise
+        unscanned = [each.digest for each in binary.reads.files if not each.is_installed]
+        call = self.driver.load_function(binary, f"{self!r} {source} {unscanned}")
+        if not calls_python(binary):
+            return Function(self, request.name, binary, call)
+        from gpukernel.device.extensions.launcher import TensorFunction
+
+        return TensorFunction(self, request.name, binary, call)
 
     def load_kernel(self, request: Request, *, internal: bool = False) -> Kernel:
         """`internal` marks one of the harness's own, whose launches are not the user's."""

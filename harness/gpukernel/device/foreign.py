@@ -26,7 +26,7 @@ class Layout(NamedTuple):
 def device_layout(info: DeviceInfo, value: Any) -> Layout | None:
     """Of `value`, if it lies in memory that the device can reach."""
     on_host = info.mode == "emulated"
-    if _is_torch_tensor(value):  # its array interface knows neither bf16 nor fp8
+    if is_torch_tensor(value):  # its array interface knows neither bf16 nor fp8
         if value.is_cuda == on_host:
             return None
         if value.is_cuda and value.device.index != info.index:
@@ -58,7 +58,7 @@ def _dlpack_layout(info: DeviceInfo, value: Any) -> Layout | None:
 
 def producing_stream(info: DeviceInfo, value: Any) -> int | None:
     """The stream on which another library's array may still be written."""
-    if _is_torch_tensor(value):
+    if is_torch_tensor(value):
         return sys.modules["torch"].cuda.current_stream(info.index).cuda_stream if value.is_cuda else None
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return cast("int | None", interface.get("stream"))
@@ -69,7 +69,7 @@ def as_numpy(value: Any) -> NDArray[Any]:
     """Host data as a NumPy array of one of our dtypes, in this machine's byte order."""
     import numpy as np
 
-    if _is_torch_tensor(value):
+    if is_torch_tensor(value):
         raw = value.detach().cpu().contiguous().reshape(-1).view(sys.modules["torch"].uint8).numpy()
         value = raw.view(dtypes.resolve(value.dtype).numpy).reshape(tuple(value.shape))
     has_only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
@@ -92,6 +92,6 @@ def stream_handle(stream: Any) -> int:
     raise TypeError(f"expected a stream or None, not {stream!r}")
 
 
-def _is_torch_tensor(value: object) -> bool:
+def is_torch_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from gpukernel.device.backend import Arguments, HostCall
 
 _libc = ctypes.CDLL(None)
 _families: dict[str, dict[bytes, ctypes.CDLL]] = {}  # the libraries of each source, by image
+_answers: list[Callable[[bytes, int, int], int | None]] = []
+_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_int)
+_python = _CALLBACK(lambda *arguments: _answers[-1](*arguments))
 _HINTS = {
     "undefined symbol": "list every source, as in device.function([a, b], name), or add flags=['-lname']",
     "cannot open": "add that library's folder to LD_LIBRARY_PATH",
@@ -95,6 +99,21 @@ def _in_order(function: Callable[..., object], *args: object) -> None:
         _libc.fflush(None)
 
 
+def calls_python(binary: Binary) -> bool:
+    """Whether it was built against the stand-in for torch's headers."""
+    return b"gpukernel_python\0" in binary.image
+
+
+@contextlib.contextmanager
+def answering(answer: Callable[[bytes, int, int], int | None]) -> Iterator[None]:
+    """Meanwhile, such a library's calls go to `answer`."""
+    _answers.append(answer)
+    try:
+        yield
+    finally:
+        _answers.pop()
+
+
 def host_call(
     binary: Binary,
     family: str,
@@ -110,6 +129,8 @@ def host_call(
     """
     libraries, key = _families.setdefault(family, {}), hashlib.sha256(binary.image).digest()
     own = libraries[key] = libraries.get(key) or load_library(binary.image)
+    if calls_python(binary):
+        ctypes.c_void_p.in_dll(own, "gpukernel_python").value = ctypes.cast(_python, ctypes.c_void_p).value
     home = next(iter(libraries.values()))
     target = ctypes.c_void_p.in_dll(own, f"gpukernel_target{binary.suffix}")
     symbol = _exported_name(target)

@@ -1,0 +1,15 @@
+// What every header of torch's stands for.
+#pragma once
+
+#include "numbers.h"
+#include "device.h"
+#ifndef __CUDACC_RTC__  // which compiles no host code
+#include "errors.h"
+#include "options.h"
+#include "tensor.h"
+#include "functions.h"
+#include "dispatch.h"
+#include "streams.h"
+#include "stable.h"
+#include "boxing.h"
+#endif

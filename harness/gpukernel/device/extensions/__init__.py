@@ -1,0 +1,1 @@
+"""Calls the launchers of torch extensions: through the stand-in for its headers, or else through torch."""
