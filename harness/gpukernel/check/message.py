@@ -33,7 +33,8 @@ class Picture(NamedTuple):
     def headline(self) -> str:
         total, wrong = self.rows * self.columns, self.tally.wrong
         not_finite = f", {self.tally.not_finite:,} of them NaN or infinite" if self.tally.not_finite else ""
-        return f"{wrong:,} of {total:,} elements of {self.name} are wrong ({wrong / total:.1%}){not_finite}"
+        share = f" ({wrong / total:.1%})" if 2000 * wrong > total else ""
+        return f"{wrong:,} of {total:,} elements of {self.name} are wrong{share}{not_finite}"
 
     def worst_line(self) -> str:
         index, got, expected, allowed = self.worst

@@ -70,6 +70,9 @@ class ReferenceContract(Contract[Reference]):
         self._random, self._draws = np.random.default_rng(abs(self.session.seed)), 0
         self._casts: list[journal.Reinterpreting] = []
         self._has_failed = False
+        self._conditions: Conditions | None = None  # until a trial; a timer makes none
+        self._timed: dict[int, tuple[Run, Caller]] = {}
+        self._pointer_hints: list[str] = []
         self._verdict: Verdict | None = None
         inputs = self.draw()
         self._evaluator, self._terms = self.reference(inputs)
@@ -147,9 +150,9 @@ class ReferenceContract(Contract[Reference]):
         __tracebackhide__ = True
         inputs = self._expected.inputs
         outputs = [arguments[each.name] for each in self._expected.outputs[len(inputs.inout) :]]
-        if not hasattr(self, "_conditions"):  # it is being timed
+        if self._conditions is None:
             return self._timed_call(run, arguments, outputs)
-        with self._dirty_memory():
+        with self._dirty_memory(self._conditions):
             self._is_in_run = True
             returned = self._caller.call(run, inputs, arguments, outputs)
             self._is_in_run = False
@@ -224,6 +227,7 @@ class ReferenceContract(Contract[Reference]):
     def close(self) -> None:
         self._pointer_hints = list(hints.of_pointers(self._casts, self.operands))
         self._caller.forget_tensors()
+        self._timed.clear()
         super().close()
 
     def _expect(self, inputs: Inputs) -> None:
@@ -293,24 +297,29 @@ class ReferenceContract(Contract[Reference]):
             raise
 
     def _timed_call(self, run: Run, arguments: Mapping[str, object], outputs: list[object]) -> object:
+        """A kernel may want device arrays, and its baseline tensors."""
+        inputs = self._expected.inputs
+        if id(run) not in self._timed:
+            self._timed[id(run)] = run, Caller(prefers_tensors=self.prefers_tensors(inputs))
+        caller = self._timed[id(run)][1]
         while True:
             try:
-                return self._caller.call(run, self._expected.inputs, arguments, outputs)
+                return caller.call(run, inputs, arguments, outputs)
             except Exception as error:
-                self._caller.try_another_way(error)
+                caller.try_another_way(error)
 
     def _hear(self, entry: journal.Entry) -> None:
         if isinstance(entry, journal.Reinterpreting):
             self._casts.append(entry)
 
-    def _dirty_memory(self) -> contextlib.AbstractContextManager[None]:
+    def _dirty_memory(self, conditions: Conditions) -> contextlib.AbstractContextManager[None]:
         """For a `run` that makes its own outputs."""
         outputs = [each for each in self.operands.values() if each.role == "out"]
         if "torch" not in sys.modules or not outputs or self.device.compile_only:
             return contextlib.nullcontext()
         from gpukernel.frameworks.torch_tensors import dirty_memory
 
-        byte = poison_of(outputs[0].element) if self._conditions.poison_output else FINITE
+        byte = poison_of(outputs[0].element) if conditions.poison_output else FINITE
         return dirty_memory(self.device, [each.array.nbytes for each in outputs], byte)
 
     def _remark_on(self, returned: list[Any]) -> None:

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukernel.contracts.reference.evaluation import Result
-from gpukernel.contracts.reference.real import Mismatch
+from gpukernel.contracts.reference.real import STANDARD_ERRORS, Mismatch
+from gpukernel.contracts.reference.rounding import Rounding, Sums
 from gpukernel.core.dtypes import DType
 from gpukernel.device import foreign
 
 Integers = NDArray[np.int64]
+_FEWEST_LEANING = 32
 
 
 @dataclass
@@ -76,7 +78,7 @@ class Ranking:
 class DiscreteOutput:
     """It lives on the host. Each noisy run that it is shown can only widen what it accepts."""
 
-    def __init__(self, name: str, element: DType, result: Result) -> None:
+    def __init__(self, name: str, element: DType, result: Result, rounding: Rounding) -> None:
         self.name, self.element = name, element
         self.values = _integers(result.values)
         self.shape = self.values.shape
@@ -84,6 +86,9 @@ class DiscreteOutput:
         self.ranking: Ranking | None = None
         self._low = self._high = self.values
         self._loose_bits: Any = 0
+        self._on_edge: Any = False
+        self._slopes: list[float] = []
+        self._allowed_bias = rounding.bias(Sums(), has_constant=True)
         self._is_distinct = self.values.size > 1 and not _repeats(self.values, -1).any()
 
     def link(self, inputs: Sequence[NDArray[Any]], ranked: Sequence[NDArray[Any]]) -> None:
@@ -96,7 +101,7 @@ class DiscreteOutput:
             found = (Ranking.find(self.values, keys, source) for keys, source in candidates)
             self.ranking = next(filter(None, found), None)
 
-    def observe(self, values: Any, ranked: Sequence[Any]) -> None:
+    def observe(self, values: Any, ranked: Sequence[Any], gain: float) -> None:
         """Take in the result of one noisy run, and the arrays that it ranked."""
         if ranking := self.ranking:
             if ranking.source is not None and ranking.source < len(ranked):
@@ -110,10 +115,12 @@ class DiscreteOutput:
         self._low, self._high = np.minimum(self._low, numbers), np.maximum(self._high, numbers)
         self._loose_bits = self._loose_bits | (numbers ^ self.values)
         self._is_distinct = self._is_distinct and not _repeats(numbers, -1).any()
+        if abs(gain) < 1:
+            self._on_edge = self._on_edge | (numbers != self.values)
+        else:
+            self._slopes.append(self._slope(numbers) / gain)
 
-    def judge(
-        self, result: Any, *, rtol: float = 0.0, atol: float = 0.0, gross: bool = False
-    ) -> Mismatch | None:
+    def judge(self, result: Any, rtol: float, atol: float, *, gross: bool) -> Mismatch | None:
         host = foreign.as_numpy(result).reshape(self.shape)
         got = _integers(host)
         wrong = (got != self.values) | (host != got.astype(host.dtype))
@@ -131,7 +138,24 @@ class DiscreteOutput:
             wrong, repeats = wrong & self.judged, repeats & self.judged
         if wrong.any():
             return Mismatch("elements", wrong, got, self.values)
-        return Mismatch("repeated", repeats, got, self.values) if repeats.any() else None
+        if repeats.any():
+            return Mismatch("repeated", repeats, got, self.values)
+        is_tight = self._allowed_bias < 1e-4  # then the limits of each element have said all
+        return None if self.ranking or rtol or atol or gross or is_tight else self._bias(got)
+
+    def _bias(self, got: Integers) -> Mismatch | None:
+        """Each quantized value may be a step off, but not all of them the same way."""
+        slope, scatter = self._slope(got), np.sqrt(np.mean(np.square(self._slopes or 0.0)))
+        leaning = (got - self.values) * np.sign(self.values) * slope > 0
+        if abs(slope) <= self._allowed_bias + STANDARD_ERRORS * scatter or leaning.sum() < _FEWEST_LEANING:
+            return None
+        return Mismatch("bias", leaning, got, self.values, figure=slope)
+
+    def _slope(self, numbers: Integers) -> float:
+        """Of the errors against the values, without those that lie exactly on an edge."""
+        is_left_out = self._on_edge if self.judged is None else self._on_edge | ~self.judged
+        values = np.where(is_left_out, 0.0, self.values)
+        return float(((numbers - self.values) * values).sum() / max((values**2).sum(), 1))
 
 
 def _integers(values: Any) -> Integers:

@@ -20,7 +20,14 @@ from gpukernel.device import foreign
 
 Output = RealOutput | DiscreteOutput
 # The gain of each noisy run, stage by stage. The last come in opposite pairs, so no edge is missed by luck.
-_STAGES = ((), (1.0,) * 3, (1.0,) * 7, (1.0,) * 14, (AMPLIFICATION, -AMPLIFICATION) * 12)
+_STAGES: tuple[tuple[float, ...], ...] = (
+    (),
+    (1.0,) * 3,
+    (1.0,) * 7,
+    (1.0,) * 14,
+    (AMPLIFICATION, -AMPLIFICATION) * 12,
+)
+_SLIGHT = 0.02  # a gain that moves only the integers that lie exactly on an edge
 _USUAL_RTOL = {"fp16": 1e-3, "bf16": 1.6e-2, "fp32": 1.3e-6, "fp64": 1e-7}  # torch.testing.assert_close's
 
 
@@ -71,7 +78,7 @@ class Expectation:
             self.outputs: list[Output] = [
                 RealOutput(name, element, result, evaluator.library, self.rounding)
                 if element.format
-                else DiscreteOutput(name, element, result)
+                else DiscreteOutput(name, element, result, self.rounding)
                 for name, element, result in zip(
                     [*inputs.inout, *(terms.names or numbered)], elements, results, strict=True
                 )
@@ -112,6 +119,8 @@ class Expectation:
                 least = min(math.prod(each.shape) for each in self.outputs) or 1
                 sizes = (max(*each.shape, each.size // least) for each in self.inputs.arrays.values())
                 self._survey.sums = Sums(*[max(1, self._survey.sums.terms, *sizes)] * 2)
+            if self.inputs.are_alike():  # then each addition rounds the same way as the last
+                self._survey.sums = self._survey.sums._replace(products=4 * self._survey.sums.terms)
         return self._survey
 
     def stored_type(self, output: Output, result: Any) -> DType:
@@ -127,7 +136,7 @@ class Expectation:
         for output, result in pairs:
             rtol, atol = self.terms.tolerances(output.element)
             if isinstance(output, DiscreteOutput):
-                mismatch = output.judge(result, rtol=rtol, atol=atol)
+                mismatch = output.judge(result, rtol, atol, gross=self.is_gross)
                 if not mismatch:
                     self._follow_ranking(output, result)
             else:
@@ -169,15 +178,17 @@ class Expectation:
         survey, gains = self.survey(), _STAGES[self._stage]
         if not self._stage:
             self._start(survey)
+        if self._stage == 1 and len(self.reals) < len(self.outputs):
+            gains = (_SLIGHT, -_SLIGHT, *gains)
         self._stage += 1
         for gain in gains:
             self._runs += gain > 0
             trace = replace(survey, seed=self._seed * 64 + self._runs, gain=gain, rankings=[])
             for output, result in zip(self.outputs, self._attempt(self.inputs, trace), strict=False):
                 if isinstance(output, DiscreteOutput):
-                    output.observe(result.values, trace.rankings)
+                    output.observe(result.values, trace.rankings, gain)
                 else:
-                    output.observe(output.library.doubles(result.values), amplified=gain != 1)
+                    output.observe(output.library.doubles(result.values), amplified=abs(gain) > 1)
 
     def _start(self, survey: Trace) -> None:
         for real in self.reals:
@@ -186,7 +197,7 @@ class Expectation:
             if isinstance(indices, DiscreteOutput):
                 ranked = [foreign.as_numpy(each) for each in survey.rankings]
                 indices.link([each.host for each in self.inputs.arrays.values()], ranked)
-        if self.is_gross or survey.makes_indices or not self.reals:
+        if self.is_gross or survey.makes_indices or not self.reals or self._has_rows_of_one_size():
             doubled = []
         else:
             activations = self.inputs.activations.items()
@@ -199,6 +210,14 @@ class Expectation:
             if isinstance(output, RealOutput):
                 change = abs(doubled[index].values - output.values).mean() if doubled else math.inf
                 output.has_constant = not float(change) < 0.01 * output.typical
+
+    def _has_rows_of_one_size(self) -> bool:
+        """Then even a norm's factor is a constant."""
+        for each in self.inputs.activations.values():
+            sizes = (self._evaluator.library.doubles(each.data) ** 2).mean(axis=-1) ** 0.5
+            if float(abs(sizes - sizes.mean()).mean()) < float(sizes.mean()) / 256:
+                return True
+        return False
 
     def _attempt(self, inputs: Inputs, trace: Trace | None) -> list[Result]:
         """Nothing, if the reference cannot take these values, or gives other shapes for them."""

@@ -30,7 +30,7 @@ def of_stored_type(verdict: Verdict, result: Any) -> Iterator[str]:
 
     def matches(element: dtypes.DType) -> float:
         count = min(len(raw) // element.size, len(expected))
-        rtol = 8 * max(element.format.unit_roundoff, 1e-4) if element.format else 0.0
+        rtol = np.clip(8 * element.format.unit_roundoff, 1e-3, 0.13) if element.format else 0.0
         with np.errstate(all="ignore"):
             numbers = raw[: count * element.size].view(element.numpy).astype(np.float64)
             telling = np.isclose(numbers, expected[:count], rtol, 0)[expected[:count] != 0]

@@ -18,6 +18,8 @@ from gpukernel.core.dtypes import DType
 from gpukernel.device import Array, Device, foreign
 from gpukernel.device.array import dense_strides
 
+_SAMPLE, _FEW = 256, 4
+
 
 @dataclass(frozen=True)
 class Input:
@@ -87,6 +89,12 @@ class Inputs:
             for name, each in self.floats.items()
             if each.size and (each.size == largest or sum(size > 1 for size in each.shape) > 1)
         }
+
+    def are_alike(self) -> bool:
+        """Whether the activations have only a few different values, as `np.full` gives."""
+        samples = (each.data.reshape(-1)[:: each.size // _SAMPLE | 1] for each in self.activations.values())
+        counts = [len(np.unique(foreign.as_numpy(each).astype(np.float64))) for each in samples]
+        return 0 < max(counts, default=0) <= _FEW
 
     def chosen(self, argument: str, choice: Iterable[str | int] | str | int) -> tuple[str, ...]:
         """The names of the arrays that an argument gives by name, or by position from 0."""

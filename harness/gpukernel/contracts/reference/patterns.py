@@ -86,7 +86,10 @@ def pattern_of(verdict: Verdict, inputs: Inputs) -> tuple[str | None, str]:
         )
         is_hidden = _is_fully_masked(inputs, output.shape, rows)
         readers = _OF_INTEGERS if mismatch.deviation is None else _OF_REALS
+        readers = () if mismatch.kind == "bias" and mismatch.deviation is None else readers
         value = _not_finite(errors, is_hidden) or next(filter(None, (read(errors) for read in readers)), None)
+    if mismatch.kind == "bias" and not value:
+        value = _wrong_scale(mismatch.figure, "on the whole, ")
     found = [each for each in (value, place) if each]
     return found[0][0] if found else None, "; ".join(detail for _, detail in found)
 
@@ -150,15 +153,20 @@ def _moved(errors: _Errors) -> Pattern | None:
     ]
     for name, detail, other in moves if errors.wrong.sum() >= 16 else ():
         is_other = np.isclose(got, other, 0.02, 0.02 * np.nanmedian(np.abs(expected)))[errors.wrong]
-        if is_other.mean() > 0.9 and np.isclose(got, expected, 0.1)[errors.wrong].mean() < 0.5:
+        is_same = np.isclose(got, expected, 0.1) | (other == expected)
+        if is_other.mean() > 0.9 and is_same[errors.wrong].mean() < 0.5:
             return f"the result is {name}", detail
     return None
 
 
 def _scale(errors: _Errors) -> Pattern | None:
-    if (factor := errors.fit(errors.expected)) is None:
-        return None
-    return "a wrong scale", f"the result is {_factor(factor.item())} times what it should be"
+    factor = errors.fit(errors.expected)
+    # Anything small is nearly 0 times the right result.
+    return None if factor is None or abs(1 + factor.item()) < 0.01 else _wrong_scale(factor.item())
+
+
+def _wrong_scale(change: float, where: str = "") -> Pattern:
+    return "a wrong scale", f"{where}the result is {_factor(change)} times what it should be"
 
 
 def _offset(errors: _Errors) -> Pattern | None:
@@ -171,8 +179,14 @@ def _offset(errors: _Errors) -> Pattern | None:
 
 
 def _by_row(errors: _Errors) -> Pattern | None:
+    if errors.is_everywhere and len(errors.got) == 1:
+        return None
     advice = "look at what a row shares, such as its sum, its maximum or its epsilon"
     if (factors := errors.fit(errors.expected, 1)) is not None:
+        if np.abs(1 + factors).max() < 0.01:
+            return None
+        if np.ptp(factors) < 0.1 * np.abs(factors).min():
+            return _wrong_scale(float(factors.mean()))
         span = f"from {_factor(factors.min())} to {_factor(factors.max())}"
         return "each row has a wrong scale of its own", f"they run {span}; {advice}"
     if (offsets := errors.fit(np.ones(errors.got.shape), 1)) is not None:
@@ -183,7 +197,8 @@ def _by_row(errors: _Errors) -> Pattern | None:
 
 def _by_column(errors: _Errors) -> Pattern | None:
     for name, basis in (("scale", errors.expected), ("offset", np.ones(errors.got.shape))):
-        if errors.is_everywhere and errors.fit(basis, 0) is not None:
+        factors = errors.fit(basis, 0) if errors.is_everywhere else None
+        if factors is not None and factors.std() > abs(factors.mean()):
             return (
                 f"each column has a wrong {name} of its own",
                 "look at what a column shares, such as a weight or a bias",
@@ -216,8 +231,8 @@ _OF_INTEGERS = (_off_by_one, _zeros, _moved)
 def _place(wrong: NDArray[np.bool_], shape: tuple[int, ...]) -> Pattern | None:
     rows, columns = np.flatnonzero(wrong.any(axis=1)), np.flatnonzero(wrong.any(axis=0))
     height, width = wrong.shape
-    if wrong.sum() == 1 < wrong.size:
-        return "one element is wrong", "all others are right"
+    if wrong.sum() == 1:
+        return ("one element is wrong", "all others are right") if wrong.size > 1 else None
     lines = [("columns" if height > 1 else "elements", columns, width)]
     if len(shape) > 1:
         lines.append(("rows", np.unique(rows % shape[-2]), shape[-2]))

@@ -1,4 +1,4 @@
-"""Judges a floating-point result, in units of how far rounding moves it. docs/tolerance.md has the method."""
+"""Judges a floating-point result, in units of how far rounding moves it. docs/checks.md has the method."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ AMPLIFICATION = 4.0  # of the noise in the runs that look for jumps, and that se
 _REACH = 2.2  # deviations: about the furthest of 24 normal draws
 _LARGEST, _RMS, _GROUP_RMS = 6.0, 0.9, 2.0  # the least limits, in deviations
 _MARGIN = 1.4  # over the worst that the noise itself does
-_STANDARD_ERRORS = 5.5
+STANDARD_ERRORS = 5.5
 _GROSS = 0.05  # of an element, or of a typical one
 _TINY = 1e-300
 
@@ -100,17 +100,17 @@ class RealOutput:
         wrong = (excess > _LARGEST) & (beyond > self._amplified_reach)
         if gross:
             wrong &= beyond > _GROSS * abs(self._finite).clip(min=self._nearby) + self.negligible
-        if bool((wrong := wrong | unbounded).any()):
-            shown = xp.where(unbounded, math.inf, excess)
-            return Mismatch("elements", wrong, got, self.values, deviation, shown, 0.0, bool(unbounded.any()))
-        if gross or not math.prod(self.shape):
+        is_certain, count = bool(unbounded.any()), int((wrong := wrong | unbounded).sum())
+        # A few elements that are just outside are often the tip of an error in all of them.
+        is_marginal = not count or (count < 0.05 * self._count and float(excess.max()) < 4 * _LARGEST)
+        if is_marginal and not (gross or is_certain) and math.prod(self.shape):
+            found = self._truncation(errors, step) or self._bias(errors, xp.hypot(deviation, step / 2), step)
+            if found := found or (not count and self._spread(excess.clip(max=_LARGEST) ** 2)):
+                return Mismatch(found[0], found[1], got, self.values, deviation, excess, found[2])
+        if not count:
             return None
-        found = (
-            self._truncation(errors, step)
-            or self._bias(errors, xp.hypot(deviation, step / 2), step)
-            or self._spread(excess.clip(max=_LARGEST) ** 2)
-        )
-        return found and Mismatch(found[0], found[1], got, self.values, deviation, excess, found[2])
+        shown = xp.where(unbounded, math.inf, excess)
+        return Mismatch("elements", wrong, got, self.values, deviation, shown, 0.0, is_certain)
 
     def judge_within(self, result: Any, stored: DType, rtol: float, atol: float) -> Mismatch | None:
         """As `torch.testing.assert_close` would, against the reference as it is or as it would be stored."""
@@ -169,8 +169,11 @@ class RealOutput:
         # So is flushing a subnormal result, unless the whole result is that small.
         if flushes and (form.exponent_bits >= 8 or self.typical > 4 * form.smallest_normal):
             is_fine |= (got == 0) & (abs(values) < form.smallest_normal)
-        if gross:  # where results come near the top of their type, its intermediates may pass it
-            is_fine |= ~self._counted | (abs(self._finite) > form.largest / 4).any()
+        if gross:
+            is_fine |= ~self._counted
+            # Where results come near the top of their type, its intermediates may pass it.
+            if not self.element.is_float8:
+                is_fine |= (abs(self._finite) > form.largest / 4).any()
         if self.judged is not None:
             is_fine |= ~self.judged
         is_finite = self._counted & xp.isfinite(errors)
@@ -183,7 +186,11 @@ class RealOutput:
         inward = -errors * self._xp.sign(self._finite) / step
         far = inward > 1.25
         count, outside = int(far.sum()), int(((inward < -0.25) | (inward > 2.25)).sum())
-        return ("truncated", far, 0.0) if count >= 32 + 50 * outside and count > 0.1 * self._count else None
+        if count < 32 + 50 * outside or count <= 0.1 * self._count:
+            return None
+        # A constant that was rounded down looks much the same, but leaves every element within half a step.
+        rest = errors - self._slope(errors, step)[0] * self._finite
+        return ("truncated", far, 0.0) if self._mean(1.0 * (abs(rest) > 1.05 * step)) > 0.025 else None
 
     def _bias(self, errors: Any, deviation: Any, step: Any) -> Any:
         """Rounding leans neither way, so the slope of the errors against the true values is near zero."""
@@ -196,7 +203,7 @@ class RealOutput:
         own = self._slope(_rounded(xp, self._finite, step) - self._finite, deviation)[0]
         residuals, total = products - slope * weights, float(weights.sum())
         scatter = (residuals**2).sum() + ((self._finite / deviation) ** 2 * (step / deviation) ** 2).sum() / 3
-        allowed += _STANDARD_ERRORS * math.sqrt(float(scatter)) / total
+        allowed += STANDARD_ERRORS * math.sqrt(float(scatter)) / total
         if self._amplified:
             allowed += self._shared_rounding(residuals, total)
         if min(abs(slope), abs(slope - own)) <= allowed:
@@ -209,10 +216,15 @@ class RealOutput:
         level = max(map(self._rounding.output_level, self._rounding.operands))
         sums = [each.reshape(-1) for each in self._group_sums(residuals)]
         if (modelled > level / 2 and not self._rounding.compute) or not sums or len(sums[0]) < 8:
-            return _STANDARD_ERRORS * modelled
+            return STANDARD_ERRORS * modelled
         # With many rows, the result itself shows how far they scatter.
         seen = max((5 + 60 / len(each)) * math.sqrt(float((each**2).sum())) / total for each in sums)
-        return min(_STANDARD_ERRORS * modelled, seen + level * (not self.has_constant))
+        # Large groups have nearly the same factor. If they round it at all, they lean together.
+        apart, large = float((residuals**2).sum()), [each for each in sums if self._count >= 8192 * len(each)]
+        shared = (
+            math.sqrt(max([0, *((float((each**2).sum()) - apart) * len(each) for each in large)])) / total
+        )
+        return min(STANDARD_ERRORS * modelled, seen) + min(level, 4 * shared) * (not self.has_constant)
 
     def _spread(self, squares: Any) -> Any:
         noise = self._amplified or [_Statistics(0.0, [0.0] * (len(self.shape) + 1), 0.0)]

@@ -1,4 +1,4 @@
-"""How much a right kernel may round. docs/tolerance.md derives these sizes."""
+"""How much a right kernel may round. docs/checks.md derives these sizes."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _MOST_RANKINGS = 8
 
 class Sums(NamedTuple):
     terms: int = 1  # of the longest
-    products: int = 0  # of the longest that a tensor core might do
+    products: int = 0  # of the longest whose errors may share a sign, as a tensor core's do
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import pytest
 
 from gpukernel import KernelCheckError, check_kernel, open_device
 
-ROWS = (Path(__file__).parents[3] / "examples" / "any_kernel" / "rows.cu").read_text()
+ROWS = (Path(__file__).parents[4] / "examples" / "any_kernel" / "rows.cu").read_text()
 X = np.random.default_rng(0).normal(0, 3, (64, 300)).astype(np.float32)
 
 
