@@ -84,7 +84,7 @@ static SCALAR(narrow_arithmetic) {
 
 // The approximations that flush see and give only the upper word of a double.
 static SCALAR(double_arithmetic) {
-    const bool is_coarse = instruction.flags & FLUSHES;
+    const bool is_coarse = instruction.flags == (FLUSHES | APPROXIMATE);
     if (is_coarse) a = flushed(a, F64) >> 32 << 32;
     const u64 result = as<u64>(evaluate(as<double>(a), as<double>(b), as<double>(c), instruction));
     return !is_coarse ? result : isnan(as<double>(result)) ? u64(CANONICAL_NAN) << 32 : flushed(result, F64) >> 32 << 32;
@@ -122,7 +122,7 @@ COLD static void read_modifiers(Decoder& decoder, Operation operation) {
     common.rounding = Rounding(greater(rounding, 0));
     if (rounding < 0 && (operation >= RSQRT || (may_round && operation >= DIVIDE)))
         common.flags = APPROXIMATE * !decoder.require(operation == DIVIDE ? "approx full" : "approx");
-    if (!is_double || common.flags) common.flags |= decoder.has("ftz") * FLUSHES;
+    if (!is_double || common.flags || operation == RCP) common.flags |= decoder.has("ftz") * FLUSHES;
     if (is_double) return;
     if (operation <= MAD) common.flags |= decoder.has("sat") * SATURATES;
     if (operation == FMA) common.flags |= decoder.has("relu") * RELU;
