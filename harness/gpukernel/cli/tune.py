@@ -149,7 +149,7 @@ def run(args: argparse.Namespace) -> int:
 
     def built(chosen: Plan, advance: Callable[[int], None] = lambda _: None) -> list[measuring.Task]:
         tasks = [measuring.Task(*each) for each in chosen.items()]
-        if not device.driver.toolchain and args.jobs > 1:
+        if not device.emulated and args.jobs > 1:
             builders.build(tasks, advance)
         return tasks
 

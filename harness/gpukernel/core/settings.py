@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 from gpukernel.core.arch import resolve
 
 BACKENDS = ("auto", "cuda", "pycuda", "hip", "cpu")
+ENGINES = ("auto", "ptx", "source")
 _SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
 _RUNS = ".gpukernel"
 _T = TypeVar("_T")
@@ -119,6 +120,7 @@ class Settings:
         name="backend",
     )
     archs = Option[tuple[str, ...]](_archs, (), "the GPUs to imitate or compile for", "A[,B]", name="arch")
+    engine = Option(one_of(*ENGINES), "auto", f"how the emulator runs kernels: {', '.join(ENGINES)}", "NAME")
     required = Option(switch, False, "fail where there is no GPU, or no test reached one")
     no_skips = Option(switch, False, "fail a test that its device cannot run, instead of skipping it")
     seed = Option(integer, None, "the seed of every check's inputs (default: a new one each run)", "N")

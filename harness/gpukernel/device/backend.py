@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
-from gpukernel.compiler.records import Binary, Toolchain
+from gpukernel.compiler.records import Binary, Request, Toolchain
 from gpukernel.core.arch import Arch
 from gpukernel.core.dtypes import DType
 from gpukernel.core.journal import Dim3
@@ -109,7 +109,9 @@ HostCall = Callable[[Arguments, int], None]
 
 class Backend(Protocol):
     info: DeviceInfo
-    toolchain: Toolchain | None  # where it is not the vendor's
+
+    def toolchain(self, request: Request, *, internal: bool = False) -> Toolchain | None:
+        """What builds the request, where that is not the vendor's. `internal` marks the harness's own."""
 
     def compiler(self) -> str:
         """The name and version of the GPU's compiler, for the record."""

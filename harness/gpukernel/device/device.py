@@ -157,8 +157,8 @@ class Device:
         inputs = fingerprint(request)
         key: Hashable = inputs.entry, inputs.folders, internal
         if key not in self._kernels or not is_current(self._kernels[key].binary):
-            kernel = Kernel(self, request.name, self._build(request), internal=internal)
-            if self.driver.toolchain:
+            kernel = Kernel(self, request.name, self._build(request, internal=internal), internal=internal)
+            if self.emulated:
                 kernel.gpu_binary = functools.cache(functools.partial(self._build_for_gpu, request))
             self._kernels[key] = kernel
         return self._kernels[key]
@@ -254,9 +254,9 @@ class Device:
             raise OutOfMemory(f"{nbytes} bytes are more than all the memory of {self.name}")
         return self.driver.allocate_guarded(nbytes) if guarded else (self.driver.allocate(nbytes), nbytes)
 
-    def _build(self, request: Request) -> Binary:
+    def _build(self, request: Request, *, internal: bool = False) -> Binary:
         try:
-            return build(request, self.info.arch, tools=self.driver.toolchain)
+            return build(request, self.info.arch, tools=self.driver.toolchain(request, internal=internal))
         except CompileError as error:
             raise error.with_traceback(None) from None  # the compiler's message says it all
 
@@ -265,7 +265,7 @@ class Device:
 
         if path.suffix not in GPU_CODE_SUFFIXES:
             raise ValueError(f"{path} is a host library; call its launcher through device.function")
-        if self.emulated:
+        if self.emulated and path.suffix != ".ptx":
             raise Unsupported(f"the emulator needs source, and {path.name} is compiled for a GPU")
         key = f"{name} {hashlib.sha256(path.read_bytes()).hexdigest()}", False
         if key not in self._kernels:

@@ -14,16 +14,18 @@ from gpukernel.device.device import Device
 
 GPU_BACKENDS = ("cuda", "hip")  # in the order that `auto` tries them
 DEFAULT_IMITATION = "sm_80"
-_devices: dict[tuple[str, int, str | None], Device] = {}
+_devices: dict[tuple[object, ...], Device] = {}
 _lock = threading.RLock()
 
 
-def open_device(backend: str = "auto", *, index: int = 0, arch: str | None = None) -> Device:
+def open_device(
+    backend: str = "auto", *, index: int = 0, arch: str | None = None, engine: str | None = None
+) -> Device:
     """Open a GPU through `cuda`, `pycuda` or `hip`, or the emulator (`cpu`).
 
     `auto` takes a GPU if there is one, else the emulator; a GPU that is there but unusable is an
     error. `index` counts the visible GPUs. `arch` is the GPU that the emulator imitates, and on a
-    real card must be its own.
+    real card must be its own. `engine` is how the emulator runs kernels: `auto`, `ptx` or `source`.
     """
     current = settings.current()
     backend = current.backend if backend == "auto" else backend
@@ -31,12 +33,15 @@ def open_device(backend: str = "auto", *, index: int = 0, arch: str | None = Non
         raise ValueError(f"unknown backend {backend!r}; use one of {', '.join(settings.BACKENDS)}")
     if isinstance(index, bool) or not isinstance(index, int) or index < 0:
         raise ValueError(f"index must be a non-negative integer, not {index!r}")
+    if (engine := engine or current.engine) not in settings.ENGINES:
+        raise ValueError(f"unknown engine {engine!r}; use one of {', '.join(settings.ENGINES)}")
     if backend == "auto":
         backend = next((name for name in GPU_BACKENDS if visible_gpus(name)), "cpu")
     if backend == "cpu":
         if index:
             raise NoDevice(f"there is no GPU {index}, and the emulator has only index 0")
-        return _opened("cpu", 0, archs.resolve(arch or current.arch or DEFAULT_IMITATION).full_name)
+        imitated = archs.resolve(arch or current.arch or DEFAULT_IMITATION)
+        return _opened("cpu", 0, imitated.full_name, engine)
     device = _opened(backend, index, None)
     if arch and archs.base_name(arch) != device.arch:
         raise DeviceError(
@@ -71,11 +76,12 @@ def backend_module(name: str) -> ModuleType:
     return importlib.import_module(f"gpukernel.device.backends.{name}")
 
 
-def _opened(backend: str, index: int, arch: str | None) -> Device:
-    key = backend, index, arch
+def _opened(backend: str, index: int, arch: str | None, *options: str) -> Device:
+    key = backend, index, arch, options
     with _lock:
         device = _devices.pop(key, None)
         if device is None:
-            device = Device(backend_module(backend).open_backend(index, arch and archs.resolve(arch)))
+            module = backend_module(backend)
+            device = Device(module.open_backend(index, arch and archs.resolve(arch), *options))
         _devices[key] = device
     return device

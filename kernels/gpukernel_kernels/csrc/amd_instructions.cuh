@@ -5,7 +5,7 @@
 
 namespace gemm {
 
-#ifdef GPUKERNEL_EMULATED
+#ifdef GPUKERNEL_SOURCE_ENGINE
 using Half = short;  // not every host compiler has _Float16, and only the bits matter
 #else
 using Half = _Float16;

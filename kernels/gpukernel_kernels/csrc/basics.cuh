@@ -3,7 +3,7 @@
 
 #define GEMM_INLINE __device__ __forceinline__
 
-#if defined(__CUDA_ARCH__) && !defined(GPUKERNEL_EMULATED)
+#if defined(__CUDA_ARCH__) && !defined(GPUKERNEL_SOURCE_ENGINE)
 #define GEMM_REAL_PTX
 #endif
 

@@ -77,7 +77,7 @@ template <> GEMM_INLINE bf16 bf16::encode(float value) {
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(result.bits) : "f"(value));
   return result;
 }
-#elif defined(__AMDGCN__) && !defined(GPUKERNEL_EMULATED)
+#elif defined(__AMDGCN__) && !defined(GPUKERNEL_SOURCE_ENGINE)
 template <> GEMM_INLINE float fp16::decode() const { return bit_cast<_Float16>(bits); }
 template <> GEMM_INLINE fp16 fp16::encode(float value) { return bit_cast<fp16>(_Float16(value)); }
 #endif

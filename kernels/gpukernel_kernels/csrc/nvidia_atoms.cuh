@@ -1,7 +1,7 @@
 // Warp tiles on NVIDIA's tensor cores. target.cuh describes the interface.
 #pragma once
 
-#ifdef GPUKERNEL_EMULATED
+#ifdef GPUKERNEL_SOURCE_ENGINE
 #include <sm80_twins.cuh>
 #else
 #include "nvidia_ptx.cuh"

@@ -108,7 +108,7 @@ struct Arguments {
 
 }  // namespace hopper
 
-#ifdef GPUKERNEL_EMULATED
+#ifdef GPUKERNEL_SOURCE_ENGINE
 #include <sm90_twins.cuh>
 #else
 #include "ptx.cuh"

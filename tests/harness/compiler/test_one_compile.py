@@ -20,7 +20,7 @@ LAUNCHERS = KERNELS + "".join(
 
 
 def test_twelve_launchers_are_one_compile(request):
-    device = open_device("cpu")
+    device = open_device("cpu", engine="source")
     x = device.array(np.zeros(1, np.int32))
     device.function(LAUNCHERS + "// which builds the emulator", "ops::launch0")
     origins = request.getfixturevalue("origins")

@@ -94,7 +94,7 @@ def test_mending_one_ends_a_remembered_error(project, origins):
 
 
 def test_a_device_does_not_keep_the_old_code(project):
-    device, path = open_device("cpu"), project.root / "src/k.cu"
+    device, path = open_device("cpu", engine="source"), project.root / "src/k.cu"
     project.write("src/k.cu", SOURCE)
     x = device.empty(1, np.int32)
     for value in (1, 2):

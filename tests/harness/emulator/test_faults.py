@@ -1,4 +1,4 @@
-"""What only the emulator can tell, and what it cannot run."""
+"""What only the source engine can tell, and what it cannot run."""
 
 import signal
 import threading
@@ -39,7 +39,7 @@ void either(int* x, bool ptx) { (ptx ? with_ptx : without)<<<1, 1>>>(x); }
 
 @pytest.fixture
 def cpu():
-    return open_device("cpu", arch="sm_80")
+    return open_device("cpu", arch="sm_80", engine="source")
 
 
 @pytest.mark.parametrize(

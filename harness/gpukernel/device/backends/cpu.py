@@ -10,7 +10,7 @@ import os
 import struct
 from collections.abc import Iterator
 
-from gpukernel.compiler.records import Binary, Toolchain
+from gpukernel.compiler.records import Binary, Request, Toolchain
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import LaunchError, Unsupported
 from gpukernel.core.races import Race, Watch
@@ -26,6 +26,7 @@ from gpukernel.device.backend import (
 )
 from gpukernel.device.host_library import host_call, load_library
 from gpukernel.emulator import cudart, races, source
+from gpukernel.emulator.engines import toolchain_for
 from gpukernel.emulator.ptx import engine as ptx_engine
 from gpukernel.emulator.runtime import RUNTIME
 from gpukernel.emulator.source import engine, lines
@@ -53,8 +54,8 @@ class _TensorMap(ctypes.Structure):
     )
 
 
-def open_backend(index: int, arch: Arch) -> Backend:
-    return CpuBackend(arch)
+def open_backend(index: int, arch: Arch, engine: str = "auto") -> Backend:
+    return CpuBackend(arch, engine)
 
 
 def _run(name: str, *args: object) -> None:
@@ -71,9 +72,8 @@ def _watched(call: HostCall, arguments: Arguments, result: int) -> None:
 
 
 class CpuBackend:
-    toolchain: Toolchain | None = source
-
-    def __init__(self, arch: Arch) -> None:
+    def __init__(self, arch: Arch, engine: str = "auto") -> None:
+        self.engine = engine
         multiprocessors, memory, _ = self._capacity()
         self.info = DeviceInfo(
             backend="cpu",
@@ -88,6 +88,10 @@ class CpuBackend:
             survives_faults=True,
             backed_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2,
         )
+
+    def toolchain(self, request: Request, *, internal: bool = False) -> Toolchain:
+        """The checks' own kernels are long loops in one thread, which compiled code does best."""
+        return source if internal else toolchain_for(request, self.info.arch, self.engine)
 
     def compiler(self) -> str:
         return ""

@@ -19,7 +19,8 @@ _HOLD_CYCLES = 30_000_000  # some 20 ms: longer than a `run` takes to launch
 
 
 class GpuBackend(Backend):
-    toolchain = None
+    def toolchain(self, request: Request, *, internal: bool = False) -> None:
+        return None
 
     def compiler(self) -> str:
         return compiler_of(self.info.arch.vendor)

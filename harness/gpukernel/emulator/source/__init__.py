@@ -36,9 +36,8 @@ class _ShiftsRefused(Exception):
 
 def identity() -> str:
     compiler = host.find()
-    return repr(
-        (compiler and file_identity(compiler), headers.digest_of(Path(__file__).parents[1], headers.INCLUDE))
-    )
+    folders = (Path(__file__).parents[1] / name for name in ("source", "isa", "runtime", "races"))
+    return repr((compiler and file_identity(compiler), headers.digest_of(*folders, headers.INCLUDE)))
 
 
 def tools() -> list[Tool]:

@@ -94,6 +94,7 @@ def _macros(arch: Arch, is_cuda: bool) -> list[str]:
     limits = (major, minor, arch.lanes, arch.shared_memory, arch.static_shared_memory, arch.max_cluster)
     macros = [
         "GPUKERNEL_EMULATED",
+        "GPUKERNEL_SOURCE_ENGINE",
         f"GPUKERNEL_AMD={is_amd:d}",
         f"GPUKERNEL_LANES={arch.lanes}",
         f'GPUKERNEL_MODULE="{arch}",{is_amd:d},{",".join(map(str, limits))}',

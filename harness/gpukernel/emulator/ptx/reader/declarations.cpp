@@ -118,7 +118,8 @@ void read_declarations(PtxModule& module) {
             read_variables(lexer, index == 0 ? GLOBAL : index == 1 ? SHARED : CONSTANT, is_extern);
         } else if (word.is("file")) {
             const u64 number = lexer.integer(~0u);
-            module.files.add({number, lexer.string()});
+            const char *path = lexer.string(), *label = strstr(path, "/<");  // NVRTC takes "<source>" for a relative path
+            module.files.add({number, label && path[strlen(path) - 1] == '>' ? label + 1 : path});
             lexer.skip_line(word.start);
         } else if (word.is("section")) {
             while (!lexer.at('{') && lexer.token.kind != Token::END) lexer.take();

@@ -1,4 +1,6 @@
 // Puts a kernel together: its routines, and the places of its registers, constants, parameters and shared variables.
+#include <cxxabi.h>
+
 #include "body.h"
 
 namespace gpukernel::emulator::ptx {
@@ -116,6 +118,22 @@ static const char* plain_name(Text name) {
     return strndup(name.start, name.size);
 }
 
+// Of _Z4gemmILi8EEvPf, "gemm<8>".
+static const char* kernel_name(Text symbol) {
+    char* mangled = strndup(symbol.start, symbol.size);
+    char* name = strncmp(mangled, "_Z", 2) ? nullptr : abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr);
+    if (!name) return mangled;
+    free(mangled);
+    int depth = 0;
+    for (char* at = name + strlen(name); at-- > name;) {
+        depth += (*at == ')') - (*at == '(');
+        if (depth) continue;
+        if (*at == '(') *at = 0;
+        break;
+    }
+    return strncmp(name, "void ", 5) ? name : name + 5;
+}
+
 // Red zones lie between the variables, as wide as there is room for. The dynamic memory comes last.
 static void place_shared(Body& body) {
     Kernel& kernel = body.kernel;
@@ -173,7 +191,7 @@ Kernel* decode_kernel(PtxModule& module, Function& function) {
     Kernel& kernel = *new Kernel();
     kernel.module = &module;
     kernel.function = &function;
-    kernel.name = strndup(function.name.start, function.name.size);
+    kernel.name = kernel_name(function.name);
     kernel.register_bytes = FIRST_FREE_REGISTER;
     kernel.routines.add(new Routine{&function});
     place_parameters(kernel);

@@ -1,0 +1,61 @@
+"""Chooses the engine for a piece of source, as the toolchain that builds for it."""
+
+from __future__ import annotations
+
+from gpukernel.compiler import headers
+from gpukernel.compiler.fingerprint import fingerprint
+from gpukernel.compiler.nvidia import install
+from gpukernel.compiler.records import Binary, Request, Tool, Toolchain, is_prebuilt, read_source
+from gpukernel.core.arch import Arch
+from gpukernel.core.errors import CompileError, Unsupported
+from gpukernel.emulator import source
+from gpukernel.emulator.ptx import toolchain as ptx
+
+_TWIN = "GPUKERNEL_EMULATED"
+# The first release of CUDA that compiles for each major version of GPU, where that is later than 12.0.
+_FIRST_RELEASE = {10: (12, 8), 11: (13, 0), 12: (12, 8)}
+
+
+def toolchain_for(request: Request, arch: Arch, engine: str) -> Toolchain:
+    if engine == "ptx" and arch.vendor != "nvidia":
+        raise Unsupported(f"the PTX engine cannot imitate {arch}, which has no PTX")
+    if engine != "auto":
+        return ptx if engine == "ptx" else source
+    if arch.vendor != "nvidia" or not headers.is_cuda_source(request) or _has_twins(request):
+        return source
+    if request.kind == "kernel" and (nvrtc := install.nvrtc()):
+        release = nvrtc.version
+    elif nvcc := install.nvcc():
+        release = install.nvcc_version(nvcc)
+    else:
+        return source
+    return _PtxOrElseSource() if _compiles_for(release, arch) else source
+
+
+def _has_twins(request: Request) -> bool:
+    files = (*fingerprint(request).headers, *request.linked)
+    texts = (read_source(path) for path in files if not is_prebuilt(path) and path.suffix not in (".a", ".o"))
+    return _TWIN in request.text or _TWIN in request.prelude or any(_TWIN in text for text in texts)
+
+
+def _compiles_for(release: tuple[int, ...], arch: Arch) -> bool:
+    is_dropped = release >= (13,) and arch.version < (7, 5)
+    return not is_dropped and release >= _FIRST_RELEASE.get(arch.version[0], ())
+
+
+class _PtxOrElseSource:
+    """Source that needs a compiler or a library's header that is not installed is left to the source engine."""
+
+    def identity(self) -> str:
+        return ptx.identity() + source.identity()
+
+    def tools(self) -> list[Tool]:
+        return ptx.tools()
+
+    def compile_request(self, request: Request, arch: Arch) -> Binary:
+        try:
+            return ptx.compile_request(request, arch)
+        except CompileError as error:
+            if error.cause != "missing" and not headers.missing_vendor_header(error.log):
+                raise
+        return source.compile_request(request, arch)
