@@ -13,7 +13,7 @@ from gpukernel.emulator.ptx import toolchain as ptx
 
 _TWIN = "GPUKERNEL_EMULATED"
 # The first release of CUDA that compiles for each major version of GPU, where that is later than 12.0.
-_FIRST_RELEASE = {10: (12, 8), 11: (13, 0), 12: (12, 8)}
+_FIRST_RELEASE = {10: (12, 8), 12: (12, 8)}
 
 
 def toolchain_for(request: Request, arch: Arch, engine: str) -> Toolchain:
@@ -29,7 +29,7 @@ def toolchain_for(request: Request, arch: Arch, engine: str) -> Toolchain:
         release = install.nvcc_version(nvcc)
     else:
         return source
-    return _PtxOrElseSource() if _compiles_for(release, arch) else source
+    return _PtxOrElseSource() if release >= _FIRST_RELEASE.get(arch.version[0], ()) else source
 
 
 def _has_twins(request: Request) -> bool:
@@ -38,13 +38,8 @@ def _has_twins(request: Request) -> bool:
     return _TWIN in request.text or _TWIN in request.prelude or any(_TWIN in text for text in texts)
 
 
-def _compiles_for(release: tuple[int, ...], arch: Arch) -> bool:
-    is_dropped = release >= (13,) and arch.version < (7, 5)
-    return not is_dropped and release >= _FIRST_RELEASE.get(arch.version[0], ())
-
-
 class _PtxOrElseSource:
-    """Source that needs a compiler or a library's header that is not installed is left to the source engine."""
+    """Source that needs a compiler or a header that is not installed is left to the source engine."""
 
     def identity(self) -> str:
         return ptx.identity() + source.identity()

@@ -54,7 +54,10 @@ def _resources(symbol: str, log: str) -> Resources:
 def _ptx_of(symbol: str, ptx: str) -> str:
     """The module less its other kernels, so that a search of it says something about this one."""
     kept, position = [], 0
-    for other in re.finditer(rf"^(?:\.\w+ )*\.entry (?!{re.escape(symbol)}\()", ptx, re.MULTILINE):
+    definition = (
+        rf"^(?:\.\w+ )*\.entry (?!{re.escape(symbol)}\()[\w$]+\("  # a declaration breaks its line first
+    )
+    for other in re.finditer(definition, ptx, re.MULTILINE):
         kept.append(ptx[position : other.start()])
         position = _end_of_block(ptx, other.end())
     text = "".join(kept) + ptx[position:]

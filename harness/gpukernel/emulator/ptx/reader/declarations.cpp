@@ -180,7 +180,7 @@ u64 address_of_global(PtxModule& module, Variable& variable) {
     void* memory;
     if (allocate(&memory, round_up(variable.bytes + !variable.bytes, variable.alignment)) != SUCCESS)
         lexer.malformed(variable.name.start, "there is no memory for the %zu bytes of %.*s", variable.bytes, SHOWN(variable.name));
-    variable.address = u64(memory);
+    variable.address = u64(memset(memory, 0, variable.bytes));
     if (variable.initialiser) initialise(lexer, variable);
     return variable.address;
 }
