@@ -66,10 +66,8 @@ def plain_gemm(
 
 def candidates(problem: Gemm, device: Device, *, compute: str | None = None) -> list[KernelConfig]:
     """The configs worth timing: the Hopper family's where it applies, else the tiled kernel's."""
-    if _hopper_takes(problem, nominal_operands(problem, device)):
-        return [
-            copy.copy(each) for each in hopper.candidates(problem, device, fast_accumulate=_fast(compute))
-        ]
+    if hopper.suits(problem, nominal_operands(problem, device)):
+        return [copy.copy(each) for each in hopper.candidates(problem, device, fast=_fast(problem, compute))]
     return _general.candidates(problem, device)
 
 
@@ -93,25 +91,22 @@ family = Family(gemm, candidates)  # what `gpukernel tune` sweeps unless told ot
 def _pick(problem: Gemm, operands: Operands, compute: str | None) -> KernelConfig | None:
     """The one place that decides among the candidates."""
     device = operands.c.device
-    if _hopper_takes(problem, operands):
-        return hopper.choose(problem, device, fast_accumulate=_fast(compute))
+    if hopper.suits(problem, operands):
+        return hopper.choose(problem, device, fast=_fast(problem, compute))
     return _general.choose(problem, device)
 
 
-def _hopper_takes(problem: Gemm, operands: Operands) -> bool:
-    return problem.alpha != 0 and hopper.refusal(problem, *operands[:4]) is None
-
-
-def _fast(compute: str | None) -> bool:
+def _fast(problem: Gemm, compute: str | None) -> bool:
+    """Whether `compute` allows the weaker arithmetic that the tensor cores have for this dtype."""
     if compute not in _COMPUTE:
         raise ValueError(
             f"compute must be None or one of {', '.join(map(str, _COMPUTE[1:]))}, not {compute!r}"
         )
-    return compute == "fp8-fast"
+    return compute == ("tf32" if problem.dtype == "fp32" else "fp8-fast")
 
 
 def _bind_best(problem: Gemm, operands: Operands, given: ConfigLike | None, compute: str | None) -> Launch:
-    device, fast = operands.c.device, _fast(compute)
+    device, fast = operands.c.device, _fast(problem, compute)
     config = None if given is None else as_config(given, problem, device)
     if config is not None:
         check_fit(config, problem, device)
@@ -122,7 +117,7 @@ def _bind_best(problem: Gemm, operands: Operands, given: ConfigLike | None, comp
         return bind(tiled_plan(config, problem, device.info.arch), problem, operands)
     a, b, c, bias, scale_a, scale_b = operands
     extras = {"bias": bias, "scale_a": scale_a, "scale_b": scale_b}
-    return hopper.bind(problem, a, b, c, config=config, fast_accumulate=fast, **extras)
+    return hopper.bind(problem, a, b, c, config=config, fast=fast, **extras)
 
 
 def _bind_plain(problem: Gemm, operands: Operands, config: None, compute: None) -> Launch:

@@ -21,7 +21,9 @@ def sample(arch, count):
 def expected_instruction(config):
     """None where the kernel falls back to plain arithmetic."""
     if config.gfx_arch.startswith("sm_"):
-        return None if config.dtype_a == "fp32" else "wgmma" if config.pipeline == "wgmma" else "mma.sync"
+        if config.pipeline == "wgmma":
+            return {"fp32": None, "fp64": "mma.sync"}.get(config.dtype_a, "wgmma")
+        return None if config.dtype_a in ("fp32", "fp64") else "mma.sync"
     if 4 in (config.warp_m, config.warp_n) or (config.gfx_arch, config.dtype_a[1:]) in (
         ("gfx90a", "p8"),
         ("gfx90a", "f8"),

@@ -149,10 +149,14 @@ def test_changing_a_pick_does_not_change_the_next(ampere):
     ("target", "problem", "pipelines"),
     [
         ("sm_90", Gemm(512, 512, 512, dtype="bf16"), {"wgmma"}),
-        ("sm_90", Gemm(512, 512, 511, dtype="bf16"), {"compv3", "compv4"}),
-        ("sm_90", Gemm(512, 512, 512, dtype="int8"), {"compv3", "compv4"}),
+        ("sm_90", Gemm(512, 512, 511, dtype="bf16"), {"wgmma"}),
+        ("sm_90", Gemm(64, 64, 511, dtype="bf16"), {"compv3", "compv4"}),
+        ("sm_90", Gemm(512, 512, 512, dtype="int8"), {"wgmma"}),
+        ("sm_90", Gemm(64, 64, 512, dtype="int8", layout="rrr"), {"compv3", "compv4"}),
+        ("sm_90", Gemm(512, 512, 512, dtype="int8", out_dtype="int8"), {"compv3", "compv4"}),
         ("sm_120", Gemm(512, 512, 512, dtype="fp8"), {"compv3", "compv4"}),
-        ("sm_90", Gemm(512, 512, 512, dtype="fp64"), set()),
+        ("sm_90", Gemm(512, 512, 512, dtype="fp64"), {"wgmma"}),
+        ("sm_80", Gemm(512, 512, 512, dtype="fp64"), set()),
         ("sm_75", Gemm(512, 512, 512, dtype="fp16"), set()),
     ],
 )

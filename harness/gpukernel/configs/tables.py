@@ -140,6 +140,6 @@ TARGET_TABLES = {
     "sm_80": Target(_NVIDIA_WAVES, _AMPERE, layouts=tuple(LAYOUTS)),
     "sm_86": Target(_NVIDIA_WAVES, _AMPERE, layouts=tuple(LAYOUTS)),
     "sm_89": Target(_NVIDIA_WAVES, _ADA, layouts=tuple(LAYOUTS)),
-    "sm_90": Target(_NVIDIA_WAVES, _ADA, layouts=tuple(LAYOUTS)),
+    "sm_90": Target(_NVIDIA_WAVES, {**_ADA, ("fp64", "fp64"): _ADA["fp32", "fp32"]}, layouts=tuple(LAYOUTS)),
 }
 TARGETS = tuple(TARGET_TABLES)

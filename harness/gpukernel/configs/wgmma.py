@@ -14,9 +14,17 @@ from gpukernel.configs.general import EPILOGUE, scheduler_choice
 from gpukernel.configs.record import WARP_TILE, WAVES, Values
 from gpukernel.configs.rules import Choice, Rule, listed
 from gpukernel.configs.tiles import TileSpace, covered_by_waves
+from gpukernel.core.dtypes import DType
 
 PIPELINE = "wgmma"
-NEEDS = "sm_90; fp16, bf16, fp8 or bf8 (the last two with A row and B col); and C in fp16, bf16 or fp32"
+STREAM_K = "streamk"  # the scheduler by which all SMs share the last, partial wave
+_FLOATS = ("fp16", "bf16", "fp32")
+OUTPUTS = {  # for each dtype of the inputs
+    **dict.fromkeys(("fp8", "bf8", *_FLOATS), _FLOATS),
+    "int8": (*_FLOATS, "int32"),
+    "fp64": ("fp64",),
+}
+NEEDS = "sm_90; and C in fp16, bf16 or fp32 (or in int32 from int8, and only in fp64 from fp64)"
 
 _WARPGROUP_THREADS = 128
 _INSTRUCTION_ROWS = 64
@@ -28,21 +36,20 @@ _MIN_STAGES, _MAX_STAGES = 2, 32
 _BARRIER_BYTES = 1024
 _STORE_BUFFER_BYTES = 16384  # per warpgroup
 _ACCUMULATOR_REGISTERS = {1: 208, 2: 208, 3: 128}  # per thread, by the number of warpgroups
+_FP64_SUMS = {1: 64, 2: 64, 3: 32}
 # ptxas wants one instruction to fit in the registers that a thread has at launch.
 WIDEST_INSTRUCTION = {1: 256, 2: 256, 3: 192}
 _CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
+_MAX_CLUSTER = 8
 
 _SWAP = Choice(("swap_ab",), (False, True), "must be True or False", shapes_tile=True)
 _SPLIT_K = Choice(("split_k",), range(1, 9), "K is split into 1 to 8 parts")
+_NO_SPLIT_K = Choice(("split_k",), (1,), f"the scheduler {STREAM_K} divides K by itself")
 
 
 def serves(operation: Operation) -> bool:
     """Whether the family has kernels for an operation; `NEEDS` says the same in words."""
-    if operation.arch.name != "sm_90" or operation.c.name not in ("fp16", "bf16", "fp32"):
-        return False
-    return (
-        operation.layout.startswith("rc") if operation.a.is_float8 else operation.a.name in ("fp16", "bf16")
-    )
+    return operation.arch.name == "sm_90" and operation.c.name in OUTPUTS.get(operation.a.name, ())
 
 
 class WgmmaFamily:
@@ -51,9 +58,9 @@ class WgmmaFamily:
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
         self.before_tile: Sequence[Rule] = (
-            scheduler_choice(PIPELINE, ("intrawave",)),
+            scheduler_choice(PIPELINE, ("intrawave", STREAM_K)),
             EPILOGUE,
-            _SPLIT_K,
+            lambda values: _NO_SPLIT_K if values["scheduler"] == STREAM_K else _SPLIT_K,
             _SWAP,
             lambda values: _wave_choice(bool(values["swap_ab"])),
             self._warp_tile,
@@ -75,10 +82,12 @@ class WgmmaFamily:
         groups, width = _warpgroups(values), values["warp_m" if values["swap_ab"] else "warp_n"]
         # 8-bit products are summed in registers of their own, then promoted.
         partial_sums = width // 2 if self._operation.a.is_float8 else 0
+        registers = _ACCUMULATOR_REGISTERS[groups] - partial_sums
+        sums = _FP64_SUMS[groups] if self._operation.a.name == "fp64" else registers
         return self.every_tile._replace(
             covered=covered_by_waves(values),
             stage_bytes=self._room(values) // _MIN_STAGES,
-            max_outputs=(_ACCUMULATOR_REGISTERS[groups] - partial_sums) * _WARPGROUP_THREADS * groups,
+            max_outputs=sums * _WARPGROUP_THREADS * groups,
         )
 
     def threads(self, values: Values) -> int:
@@ -99,10 +108,10 @@ class WgmmaFamily:
     def _warp_tile(self, values: Values) -> Choice:
         swapped, (a_order, b_order, _) = bool(values["swap_ab"]), tuple(self._operation.layout)
         k_contiguous = a_order == "r" if swapped else b_order == "c"
-        return _warp_tile_choice(swapped, k_contiguous, self._operation.a.size, _warpgroups(values))
+        return _warp_tile_choice(swapped, k_contiguous, self._operation.a, _warpgroups(values))
 
     def _cluster(self, values: Values) -> Choice:
-        return _cluster_choice(values["tile_m"], values["tile_n"], values["split_k"] > 1)
+        return _cluster_choice(values["tile_m"], values["tile_n"], values["split_k"])
 
     def _stage_count(self, values: Values) -> Choice:
         return _stage_choice(self._stages_that_fit(values))
@@ -123,14 +132,18 @@ def _wave_choice(swapped: bool) -> Choice:
     return Choice(WAVES, options, reason, shapes_tile=True)
 
 
+def instruction_widths(element: DType, k_contiguous: bool, groups: int) -> list[int]:
+    """Only 16-bit operands are read across K, in whole lines. Others are transposed beforehand."""
+    step = _SWIZZLE_ROWS if k_contiguous or element.size != 2 else _SWIZZLE_BYTES // element.size
+    widths = range(step, WIDEST_INSTRUCTION[groups] + 1, step)
+    return [width for width in widths if element.kind != "int" or width <= 24 or width % 16 == 0]
+
+
 @functools.cache
-def _warp_tile_choice(swapped: bool, k_contiguous: bool, element_bytes: int, groups: int) -> Choice:
-    step = _SWIZZLE_ROWS if k_contiguous else _SWIZZLE_BYTES // element_bytes
-    depth = _INSTRUCTION_K_BYTES // element_bytes
-    options = [
-        _oriented(_INSTRUCTION_ROWS, width, depth, swapped)
-        for width in range(step, WIDEST_INSTRUCTION[groups] + 1, step)
-    ]
+def _warp_tile_choice(swapped: bool, k_contiguous: bool, element: DType, groups: int) -> Choice:
+    depth = _INSTRUCTION_K_BYTES // element.size
+    widths = instruction_widths(element, k_contiguous, groups)
+    options = [_oriented(_INSTRUCTION_ROWS, width, depth, swapped) for width in widths]
     reason = (
         f"unsupported warp tile for wgmma with this dtype, layout, wave config and swap_ab={swapped} "
         f"(not one of {listed(options[:2])} ... {listed(options[-1:])})"
@@ -139,16 +152,17 @@ def _warp_tile_choice(swapped: bool, k_contiguous: bool, element_bytes: int, gro
 
 
 @functools.cache
-def _cluster_choice(tile_m: int, tile_n: int, splits_k: bool) -> Choice:
-    if splits_k:
-        return Choice(("cluster_m", "cluster_n"), _CLUSTERS[:1], "a kernel that splits K has no clusters")
+def _cluster_choice(tile_m: int, tile_n: int, split_k: int) -> Choice:
     options = [
         (m, n)
         for m, n in _CLUSTERS
-        if tile_m % (_SWIZZLE_ROWS * n) == 0 and tile_n % (_SWIZZLE_ROWS * m) == 0
+        if tile_m % (_SWIZZLE_ROWS * n) == 0
+        and tile_n % (_SWIZZLE_ROWS * m) == 0
+        and m * n * split_k <= _MAX_CLUSTER
     ]
     reason = (
-        f"a cluster's CTAs share the copy of a tile in whole groups of 8 rows, which allows {listed(options)}"
+        f"a cluster has at most {_MAX_CLUSTER} CTAs, those that split K included, and they share the copy "
+        f"of a tile in whole groups of 8 rows, which allows {listed(options)}"
     )
     return Choice(("cluster_m", "cluster_n"), options, reason)
 

@@ -24,7 +24,7 @@ Parameters = Mapping[str, Any]
 
 CATEGORIES = {
     "pipeline": ("compv3", "compv4", "compv5", "mem", "preshufflev2", "basic_v1", "compv6", "wgmma"),
-    "scheduler": ("intrawave", "interwave"),
+    "scheduler": ("intrawave", "interwave", "streamk"),
     "epilogue": ("default", "cshuffle"),
 }
 _STANDARD = {

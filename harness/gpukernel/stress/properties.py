@@ -27,7 +27,7 @@ _TARGETS_BY_DTYPE = {
     "fp32": _CDNA + _NVIDIA,
     "fp8": _WITH_FP8,
     "bf8": _WITH_FP8,
-    "fp64": (),
+    "fp64": ("sm_90",),
 }
 
 

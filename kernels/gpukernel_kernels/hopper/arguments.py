@@ -32,6 +32,18 @@ def divisor(value: int) -> Divisor:
     return Divisor(value, -(-(1 << shift) // value), shift)
 
 
+class Lookahead(ctypes.Structure):
+    _fields_ = _fields(ctypes.c_int, "steps readers")
+
+
+class Tail(ctypes.Structure):
+    _fields_ = (
+        *_fields(ctypes.c_void_p, "partials arrivals"),
+        ("patches", Divisor),
+        *_fields(ctypes.c_int, "helpers parts helped_steps part_steps"),
+    )
+
+
 class Arguments(ctypes.Structure):
     _fields_ = (
         *_fields(Divisor, "per_batch per_group height last_height"),
@@ -41,6 +53,13 @@ class Arguments(ctypes.Structure):
         *_fields(ctypes.c_void_p, "c bias"),
         *_fields(ctypes.c_int64, "ldc c_batch_stride bias_batch_stride"),
         *_fields(ScaleArray, "scale_x scale_y"),
+        *_fields(ctypes.c_double, "wide_alpha wide_beta"),
         *_fields(ctypes.c_float, "alpha beta"),
+        ("tail", Tail),
+        *_fields(Lookahead, "ahead_x ahead_y"),
+        *_fields(ctypes.c_void_p, "x y"),
+        *_fields(ctypes.c_int64, "ldx ldy"),
+        *_fields(ctypes.c_int, "warm_steps warm_shift warm_c"),
+        ("stagger", ctypes.c_int),
         ("pairs_aligned", ctypes.c_int),
     )

@@ -3,50 +3,47 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 from gpukernel.configs.wgmma import WIDEST_INSTRUCTION
 from gpukernel.core.gemm import Gemm, cdiv
-from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, promotes, tile_k
+from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, by_warps, promotes, sum_bytes, tile_k
+from gpukernel_kernels.hopper.tail import plan_tail
 
 _CANDIDATES = 28
-_NARROW = (8, 16, 32, 48, 64)
-# The widths of each height, with the consumers that share it. Swapping pays where M is narrow or fits better.
-_TILES = {
-    (64, 1, False): (16, 32, 48, 64, 80, 96, 128, 192),
-    (128, 2, False): (32, 48, 64, 80, 96, 112, 128, 160, 176, 192, 208, 224, 256),
-    (192, 3, False): (128,),
-    (256, 2, False): (128, 160, 192),
-    (64, 1, True): _NARROW,
-    (128, 2, True): (*_NARROW, 96, 128, 256),
-    (192, 3, True): (*_NARROW, 128, 160),
-    (256, 2, True): _NARROW,
-}
+_HEIGHTS = {64: 1, 128: 2, 192: 3, 256: 2}  # with the consumers that share them
+_WIDTHS = range(8, 257, 8)
 _MOST_SUMS = {1: 208, 2: 208, 3: 128}
-_SPLITS = (2, 3, 4, 6, 8)
-_LARGEST_SPLIT_TILE = 128 * 128
+_MOST_SUMS_BY_WARPS = {1: 128, 2: 128, 3: 64}
+_SPLITS = (1, 2, 3, 4, 6, 8)
+_SHARERS = ((1, 1), (2, 1), (1, 2))
 
 
 @functools.lru_cache(maxsize=4096)
-def ranked_members(problem: Gemm, sm_count: int, fast_accumulate: bool) -> tuple[Member, ...]:
-    members = pool(problem, fast_accumulate)
-    return tuple(sorted(members, key=lambda member: cost(member, problem, sm_count))[:_CANDIDATES])
+def ranked_members(problem: Gemm, sm_count: int, fast: bool) -> tuple[Member, ...]:
+    members = pool(problem, fast)
+    return tuple(sorted(members, key=lambda member: cost(member, problem, sm_count, fast))[:_CANDIDATES])
 
 
-def pool(problem: Gemm, fast_accumulate: bool) -> Iterator[Member]:
+def pool(problem: Gemm, fast: bool) -> Iterator[Member]:
     k_steps = cdiv(problem.k, tile_k(problem))
-    for member in _tiles(problem, promotes(problem, fast_accumulate)):
-        yield member
+    for member in _tiles(problem, fast):
         tiles_x, tiles_y = member.patches(problem)
-        if tiles_x > 1 and member.tile_y >= 64:
-            yield member._replace(cluster_x=2)
-        if tiles_y > 1 and member.tile_y >= 64:
-            yield member._replace(cluster_y=2)
-        if member.tile_x * member.tile_y <= _LARGEST_SPLIT_TILE:
-            yield from (member._replace(split_k=parts) for parts in _SPLITS if 2 * parts <= k_steps)
+        for (along_x, along_y), parts in itertools.product(_SHARERS, _SPLITS):
+            if along_x * along_y > 1 and (member.tile_y < 64 or parts > 4 or by_warps(problem, fast)):
+                continue
+            if parts > 1 and (
+                2 * parts > k_steps or member.tile_x * member.tile_y * sum_bytes(problem) > 200_000
+            ):
+                continue
+            if along_x <= tiles_x and along_y <= tiles_y and member.tile_y % (8 * along_x) == 0:
+                yield member._replace(cluster_x=along_x, cluster_y=along_y, split_k=parts)
+                if parts == 1:
+                    yield member._replace(cluster_x=along_x, cluster_y=along_y, stream_k=True)
 
 
-def cost(member: Member, problem: Gemm, sm_count: int) -> float:
+def cost(member: Member, problem: Gemm, sm_count: int, fast: bool) -> float:
     """In cycles. The constants were fitted to times on an H200."""
     patches_x, patches_y = member.patches(problem)
     turns, area = patches_x * patches_y * problem.batch, member.tile_x * member.tile_y
@@ -58,9 +55,19 @@ def cost(member: Member, problem: Gemm, sm_count: int) -> float:
         _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200)
         + fetched / 97000
     )
+    if problem.dtype == "fp64" or by_warps(problem, fast):
+        step = area / (8 if problem.dtype == "fp64" else 4) * (1 + 8 / member.tile_y + 8 / member.tile_x)
     # At its power limit, a card with idle SMs runs the others faster.
     load = 0.7 * waves + 0.3 * turns * member.cluster / sm_count
     main = load * cdiv(cdiv(problem.k, tile_k(problem)), member.split_k) * step
+    if member.stream_k:
+        tail = plan_tail(member, problem, at_once, fast)
+        if not tail:
+            return float("inf")
+        fetched *= at_once * member.cluster / busy
+        if not by_warps(problem, fast):
+            step = _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200) + fetched / 97000
+        main = ((waves - 1) * cdiv(problem.k, tile_k(problem)) + tail.steps) * step + 1500
     if member.split_k > 1:
         end = 310 * member.split_k + area / 6.3
     else:
@@ -77,18 +84,32 @@ def _slowest(*limits: float) -> float:
     return float(sum(each**4 for each in limits) ** 0.25)
 
 
-def _tiles(problem: Gemm, promote: bool) -> Iterator[Member]:
-    for (tile_x, consumers, swapped), widths in _TILES.items():
+def _tiles(problem: Gemm, fast: bool) -> Iterator[Member]:
+    promote = promotes(problem, fast)
+    most_sums = _MOST_SUMS_BY_WARPS if by_warps(problem, fast) else _MOST_SUMS
+    for swapped, (tile_x, consumers) in itertools.product((False, True), _HEIGHTS.items()):
         y_along_k = problem.order("a") == "r" if swapped else problem.order("b") == "c"
         size_y, step = problem.m if swapped else problem.n, 8 if y_along_k else 64
-        for tile_y in (each for each in widths if each < 2 * size_y or each <= 2 * step):
-            sums = tile_x // (consumers * MMA_X) * tile_y // 2
+        for tile_y in _WIDTHS:
+            # A wider tile that makes no fewer tiles pays only if it is rounder.
+            roundness = min(tile_y & -tile_y, 64)
+            if tile_y > roundness and cdiv(size_y, tile_y - roundness) == cdiv(size_y, tile_y):
+                continue
+            if roundness == 8 and tile_y > 64 and (not swapped or size_y > 2048):
+                continue
+            if (
+                tile_y >= max(2 * size_y, 2 * step)
+                or tile_x * tile_y > 256 * 192
+                or (problem.dtype == "int8" and tile_y > 24 and tile_y % 16)
+            ):
+                continue
+            sums = tile_x // (consumers * MMA_X) * tile_y // 2 * sum_bytes(problem) // 4
             for width in (tile_y, tile_y // 2):
                 fits = (
                     width <= WIDEST_INSTRUCTION[consumers]
-                    and sums + promote * width // 2 <= _MOST_SUMS[consumers]
+                    and sums + promote * width // 2 <= most_sums[consumers]
                 )
-                if fits and width % step == 0:
+                if fits and width % step == 0 and (problem.dtype != "int8" or width <= 24 or width % 16 == 0):
                     # TMA takes longer to start than a narrow tile takes to store.
                     yield Member(tile_x, tile_y, width, consumers, swapped, staged=tile_y > 16)
                     break

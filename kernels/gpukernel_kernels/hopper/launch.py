@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from gpukernel.core.gemm import Gemm, cdiv
 from gpukernel.device import Array, Device, Kernel
-from gpukernel_kernels._launch import compiled
+from gpukernel_kernels._launch import Launch, compiled
 from gpukernel_kernels._operands import Operands, axis_strides
-from gpukernel_kernels.hopper.arguments import Arguments, Eviction, ScaleArray, divisor
-from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, defines, shared_memory, tile_k
+from gpukernel_kernels.hopper.arguments import Arguments, Eviction, ScaleArray, Tail, divisor
+from gpukernel_kernels.hopper.member import (
+    LINE_BYTES,
+    MMA_X,
+    Member,
+    by_warps,
+    defines,
+    shared_memory,
+    sum_bytes,
+    tile_k,
+)
 from gpukernel_kernels.hopper.operands import ALIGNMENT, as_stored, copyable
+from gpukernel_kernels.hopper.scratch import on_each_stream, scratch
+from gpukernel_kernels.hopper.tail import plan_tail
 
 SOURCE = Path(__file__).with_name("gemm.cu")
 _PANEL = 64
 _TENSOR_MAP_BYTES = 128
+_MEMORY_ALIGNMENT = 256
 
 
 class Traffic(NamedTuple):
@@ -27,7 +39,14 @@ class Traffic(NamedTuple):
     evict_x: Eviction
     evict_y: Eviction
     evict_c: Eviction = Eviction.NORMAL
-    promotion: int = 256  # the bytes that a miss fetches
+    promotion_x: int = 256  # the bytes that a miss fetches
+    promotion_y: int = 256
+    ahead_x: tuple[int, int] = (0, 1)
+    ahead_y: tuple[int, int] = (0, 1)
+    stagger: int = 0
+    handing: float = 1.0
+    warm: tuple[int, int, int] = (0, 7, 0)
+    balanced: bool = False
 
 
 def plan_traffic(member: Member, problem: Gemm, clusters: int) -> Traffic:
@@ -41,54 +60,78 @@ def plan_traffic(member: Member, problem: Gemm, clusters: int) -> Traffic:
     return Traffic(cdiv(patches_x, groups), evict_x, evict_y)
 
 
+def fitted(member: Member, problem: Gemm, stored_c: Array, fast: bool) -> Member:
+    """The member without what this problem or this C rules out."""
+    return member._replace(
+        split_k=min(member.split_k, cdiv(problem.k, tile_k(problem))),
+        staged=member.staged and _can_stage(member, problem, stored_c) and not by_warps(problem, fast),
+    )
+
+
 def build(
     device: Device,
     member: Member,
     problem: Gemm,
     bias_dtype: str | None = None,
-    fast_accumulate: bool = False,
+    fast: bool = False,
 ) -> Kernel:
     memory = shared_memory(member, problem, device.info.arch.shared_memory)
-    macros = defines(member, problem, memory, bias_dtype, fast_accumulate)
+    macros = defines(member, problem, memory, bias_dtype, fast)
     return compiled(device, SOURCE, "hopper_gemm", tuple(macros.items()))
 
 
-def bind_member(
-    member: Member, problem: Gemm, operands: Operands, fast_accumulate: bool
-) -> Callable[..., None]:
+def bind_member(member: Member, problem: Gemm, operands: Operands, fast: bool) -> Launch:
     device, bias = operands.c.device, operands.bias
     stored = {name: as_stored(problem, name, getattr(operands, name)) for name in "abc"}
-    k_steps = cdiv(problem.k, tile_k(problem))
-    member = member._replace(
-        split_k=min(member.split_k, k_steps), staged=member.staged and _can_stage(stored["c"])
-    )
+    member = fitted(member, problem, stored["c"], fast)
     args = _epilogue_arguments(member, problem, stored["c"], operands)
-    kernel = build(device, member, problem, bias.element.name if bias else None, fast_accumulate)
+    kernel = build(device, member, problem, bias.element.name if bias else None, fast)
     memory = shared_memory(member, problem, device.info.arch.shared_memory)
     cluster = member.cluster if member.cluster > 1 else None
 
     args.size_x, args.size_y = member.sizes(problem)
-    args.k_steps = k_steps
+    args.k_steps = cdiv(problem.k, tile_k(problem))
     occupancy = kernel.resident_blocks(block=member.threads, shared=memory.nbytes, cluster=cluster)
     at_once = max(1, occupancy // member.cluster)
     traffic = plan_traffic(member, problem, at_once)
-    group_x, args.evict_x, args.evict_y, args.evict_c, promotion = traffic
+    tail = plan_tail(member, problem, at_once, fast, traffic.handing) if member.stream_k else None
+    group_x, args.evict_x, args.evict_y, args.evict_c, *_, args.ahead_x, args.ahead_y, args.stagger = traffic[:9]
+    args.warm_steps, args.warm_shift, args.warm_c = traffic.warm
     _set_schedule(args, *member.patches(problem), group_x, problem.batch)
 
-    # A CTA that splits K spends its ring on the partial sums, so it takes one turn only.
-    clusters = args.turns if member.split_k > 1 else min(args.turns, at_once)
-    layers = cdiv(clusters, device.info.arch.max_grid[1])
     x, y = "ba" if member.swapped else "ab"
-    return kernel.bind(
-        _operand_map(problem, x, stored[x], member.tile_x, member.cluster_y, promotion),
-        _operand_map(problem, y, stored[y], member.tile_y, member.cluster_x, promotion),
+    args.x, args.y, args.ldx, args.ldy = stored[x].ptr, stored[y].ptr, stored[x].strides[1], stored[y].strides[1]
+    maps = (
+        _operand_maps(problem, x, stored[x], member.tile_x, member.cluster_y, traffic.promotion_x),
+        _operand_maps(problem, y, stored[y], member.tile_y, member.cluster_x, traffic.promotion_y),
         _output_map(member, problem, stored["c"]),
-        args,
-        grid=(member.cluster, cdiv(clusters, layers), layers),
-        block=member.threads,
-        shared=memory.nbytes,
-        cluster=cluster,
     )
+
+    def bound(clusters: int) -> Launch:
+        layers = cdiv(clusters, device.info.arch.max_grid[1])
+        grid = (member.cluster, cdiv(clusters, layers), layers)
+        return kernel.bind(
+            *maps, args, grid=grid, block=member.threads, shared=memory.nbytes, cluster=cluster
+        )
+
+    if not tail:
+        if traffic.balanced:
+            at_once = cdiv(args.turns, cdiv(args.turns, at_once))
+        # A CTA that splits K spends its ring on the partial sums, so it takes one turn only.
+        return bound(args.turns if member.split_k > 1 else min(args.turns, at_once))
+    args.turns -= tail.patches
+    args.tail = Tail(
+        0, 0, divisor(tail.patches), tail.helpers, tail.parts, tail.helped_steps, tail.part_steps
+    )
+    counter_bytes = cdiv(4 * device.info.multiprocessors, _MEMORY_ALIGNMENT) * _MEMORY_ALIGNMENT
+    partial_bytes = tail.patches * tail.parts * member.cluster * member.area * sum_bytes(problem)
+
+    def steps_on(stream: int) -> list[Launch]:
+        shared = scratch(device, stream, "sums", counter_bytes + partial_bytes, zeros=counter_bytes)
+        args.tail.arrivals, args.tail.partials = shared.ptr, shared.ptr + counter_bytes
+        return [bound(tail.helpers + tail.shares * tail.patches)]
+
+    return on_each_stream(steps_on)
 
 
 def _set_schedule(args: Arguments, patches_x: int, patches_y: int, height: int, batch: int) -> None:
@@ -98,14 +141,16 @@ def _set_schedule(args: Arguments, patches_x: int, patches_y: int, height: int, 
     args.patches_y, args.turns = patches_y, patches_x * patches_y * batch
 
 
-def _can_stage(c: Array) -> bool:
+def _can_stage(member: Member, problem: Gemm, c: Array) -> bool:
     whole_lines = c.shape[-1] * c.element.size % ALIGNMENT == 0
-    return c.element.size == 2 and whole_lines and copyable(c)
+    along_y = (problem.order("c") == "r") != member.swapped
+    return (along_y or c.element.size == 2) and whole_lines and copyable(c)
 
 
 def _epilogue_arguments(member: Member, problem: Gemm, c: Array, operands: Operands) -> Arguments:
     size = c.element.size
     args = Arguments(c=c.ptr, alpha=problem.alpha, beta=problem.beta)
+    args.wide_alpha, args.wide_beta = problem.alpha, problem.beta
     args.c_batch_stride, args.ldc = (stride // size for stride in c.strides[:2])
     args.pairs_aligned = all(each % (2 * size) == 0 for each in (c.ptr, *c.strides[:2]))
     if operands.scale_a and operands.scale_b:
@@ -119,19 +164,20 @@ def _epilogue_arguments(member: Member, problem: Gemm, c: Array, operands: Opera
     return args
 
 
-def _operand_map(problem: Gemm, name: str, stored: Array, rows: int, sharers: int, promotion: int) -> bytes:
+def _operand_maps(problem: Gemm, name: str, stored: Array, rows: int, sharers: int, promotion: int) -> bytes:
     """Each of the CTAs that share a tile fetches a slice of its lines."""
     along_k = problem.order(name) == ("r" if name == "a" else "c")
     lines, line = (rows, tile_k(problem)) if along_k else (tile_k(problem), _PANEL)
-    return stored.device.tensor_map(
-        stored, (1, lines // sharers, line), swizzle=LINE_BYTES, l2_promotion=promotion
-    )
+    whole = lines // sharers
+    edge = stored.shape[1] % whole or whole
+    tensor_map = functools.partial(stored.device.tensor_map, swizzle=LINE_BYTES, l2_promotion=promotion)
+    return b"".join(tensor_map(stored, (1, each, line)) for each in (whole, edge))
 
 
 def _output_map(member: Member, problem: Gemm, c: Array) -> bytes:
     if member.epilogue != "staged":
         return bytes(_TENSOR_MAP_BYTES)
     along_y = (problem.order("c") == "r") != member.swapped
-    lines, line = (MMA_X, member.box_y) if along_y else (member.box_y, MMA_X)
+    lines, line = (MMA_X, member.box_y(problem)) if along_y else (member.box_y(problem), MMA_X)
     line_bytes = line * c.element.size
     return c.device.tensor_map(c, (1, lines, line), swizzle=line_bytes if line_bytes > ALIGNMENT else 0)

@@ -1,48 +1,115 @@
 // The producer: fills the ring, as far ahead of the consumers as it has stages.
 #pragma once
 
-#include "ring.cuh"
+#include "partials.cuh"
 
 namespace hopper {
 
-// One operand's way into shared memory. The BLOCKS that need the same tile, whose ranks are RANK_STEP
-// apart, each fetch a slice of its lines and send it to all.
-template <int ROWS, bool ALONG_K, int BLOCKS, int RANK_STEP> struct Feed {
-    const TensorMap& map;
-    u64 policy;
-    u32 place;  // of this CTA among them
+// One operand's way into shared memory, for one tile. The CTAS that need the same tile, whose ranks are
+// RANK_STEP apart, each fetch a slice of its lines and send it to all.
+//
+// TMA takes eight cycles to fill a row past the operand's end with zeros, several times as long as to load
+// one. So such rows are not asked for. Whatever the stage holds there only reaches sums past C's edge.
+template <int ROWS, bool ALONG_K, int CTAS, int RANK_STEP> class Feed {
+    static constexpr int SLICE = (ALONG_K ? ROWS : TILE_K) / CTAS;
+    static constexpr u32 PATTERN = ((1 << CTAS * RANK_STEP) - 1) / ((1 << RANK_STEP) - 1);
 
-    DEVICE void load(u32 tile, int row, int k, int batch, u32 barrier) const {
-        const int first_line = place * ((ALONG_K ? ROWS : TILE_K) / BLOCKS);
-        const u32 slice = tile + first_line * LINE_BYTES;
-        constexpr u32 PATTERN = ((1 << BLOCKS * RANK_STEP) - 1) / ((1 << RANK_STEP) - 1);
-        const u32 blocks = PATTERN << (cluster_rank() - place * RANK_STEP);
+    const TensorMap* map;
+    const u64 policy;
+    const int row, batch, first_line;
+    const u32 ctas;
+    const int rows;  // of the tile that lie in the operand
+
+public:
+    // `place` is this CTA's among those that share the tile.
+    DEVICE Feed(const OperandMaps& maps, u64 policy, u32 place, int row, int size, int batch)
+        : policy(policy), row(row), batch(batch), first_line(place * SLICE),
+          ctas(PATTERN << (cluster_rank() - place * RANK_STEP)), rows(max(0, min(size - row, ROWS))) {
+        map = ALONG_K && rows < first_line + SLICE ? &maps.edge : &maps.whole;
+    }
+
+    DEVICE int bytes() const { return (ALONG_K ? rows : (rows + PANEL - 1) / PANEL * PANEL) * LINE_BYTES; }
+
+    DEVICE void load(u32 tile, int k, u32 barrier) const {
+        for_each_box(k, [&](int offset, int inner, int outer) {
+            load_box<(CTAS > 1)>(tile + offset, *map, inner, outer, batch, barrier, ctas, policy);
+        });
+    }
+
+    DEVICE void prefetch(int k) const {
+        for_each_box(k, [&](int, int inner, int outer) { prefetch_box(*map, inner, outer, batch, policy); });
+    }
+
+private:
+    template <class Visit> DEVICE void for_each_box(int k, Visit visit) const {
         if constexpr (ALONG_K) {
-            load_box<(BLOCKS > 1)>(slice, map, k, row + first_line, batch, barrier, blocks, policy);
+            if (first_line < rows) visit(first_line * LINE_BYTES, k, row + first_line);
         } else {
 #pragma unroll
             for (int done = 0; done < ROWS; done += PANEL)
-                load_box<(BLOCKS > 1)>(slice + done * LINE_BYTES, map, row + done, k + first_line, batch, barrier, blocks, policy);
+                if (done < rows) visit((first_line + done) * LINE_BYTES, row + done, k + first_line);
         }
     }
 };
 
-// For one thread.
-DEVICE void load_operands(const TensorMap& map_x, const TensorMap& map_y, const Arguments& args) {
-    const Schedule schedule(args);
-    const Feed<TILE_X, X_ALONG_K, CLUSTER_Y, CLUSTER_X> x{map_x, args.evict_x, rank_y()};
-    const Feed<TILE_Y, Y_ALONG_K, CLUSTER_X, 1> y{map_y, args.evict_y, rank_x()};
-    Ring ring;
-    for (u32 turn = schedule.first_turn; turn < args.turns; turn += schedule.stride) {
-        const Tile tile = schedule.tile(turn);
+#ifndef GPUKERNEL_EMULATED
+DEVICE void warm_up(const Arguments& args) {
+    Job job;
+    if (!(args.warm_steps | args.warm_c) || !Schedule(args).next(job)) return;
+    const auto touch = [](const char* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); };
+    const int bytes = min(args.warm_steps, job.steps - 1) * LINE_BYTES;
+    const int first = threadIdx.x % 2 << args.warm_shift;
 #pragma unroll 1
-        for (int step = 0; step < schedule.k_steps; ++step, ring.advance()) {
-            const int k = (schedule.first_k_step + step) * TILE_K;
+    for (int row = threadIdx.x / 2; row < TILE_X + TILE_Y; row += CONSUMERS * WARPGROUP / 2) {
+        const bool of_x = row < TILE_X;
+        const int at = of_x ? job.tile.x + row : job.tile.y + row - TILE_X;
+        if (at >= (of_x ? args.size_x : args.size_y)) continue;
+        const char* line = (of_x ? args.x + at * args.ldx : args.y + at * args.ldy) + job.first_step * LINE_BYTES;
+#pragma unroll 1
+        for (int byte = first; byte < bytes; byte += 2 << args.warm_shift) touch(line + byte);
+    }
+    if (args.warm_c && threadIdx.x == 0 && job.tile.x < args.size_x && job.tile.y < args.size_y)
+        touch((const char*)args.c + BYTES<OUTPUT> * (C_ALONG_Y ? job.tile.x * args.ldc + job.tile.y : job.tile.y * args.ldc + job.tile.x));
+}
+#else
+DEVICE void warm_up(const Arguments& args) {}
+#endif
+
+// For one thread.
+DEVICE void load_operands(const OperandMaps& maps_x, const OperandMaps& maps_y, const Arguments& args) {
+    Schedule schedule(args);
+    Ring ring;
+    for (Job job; schedule.next(job);) {
+        const Tile tile = job.tile;
+        const Feed<TILE_X, X_ALONG_K, CLUSTER_Y, CLUSTER_X> x(maps_x, args.evict_x, rank_y(), tile.x, args.size_x, tile.batch);
+        const Feed<TILE_Y, Y_ALONG_K, CLUSTER_X, 1> y(maps_y, args.evict_y, rank_x(), tile.y, args.size_y, tile.batch);
+#if HOPPER_AHEAD
+        int next_x = args.ahead_x.steps ? 2 + (tile.y / (TILE_Y * CLUSTER_Y) & args.ahead_x.readers - 1) : job.steps;
+        int next_y = args.ahead_y.steps ? 2 + (tile.x / (TILE_X * CLUSTER_X) & args.ahead_y.readers - 1) : job.steps;
+        int shift = args.stagger ? (X_IS_B ? tile.x / (TILE_X * CLUSTER_X) : tile.y / (TILE_Y * CLUSTER_Y)) * args.stagger % job.steps : 0;
+#endif
+#pragma unroll 1
+        for (int step = 0; step < job.steps; ++step, ring.advance()) {
+#if HOPPER_AHEAD
+            if (step + shift == job.steps) shift -= job.steps;
+            const int k = (job.first_step + step + shift) * TILE_K;
+#else
+            const int k = (job.first_step + step) * TILE_K;
+#endif
             ring.wait_empty();
-            barrier_arrive_expecting(ring.full(), STAGE_BYTES);
-            x.load(ring.x(), tile.x, k, tile.batch, ring.full());
-            y.load(ring.y(), tile.y, k, tile.batch, ring.full());
+            barrier_arrive_expecting(ring.full(), x.bytes() + y.bytes());
+            x.load(ring.x(), k, ring.full());
+            y.load(ring.y(), k, ring.full());
+#if HOPPER_AHEAD
+#pragma unroll 1
+            for (; next_x < min(step + args.ahead_x.steps, job.steps); next_x += args.ahead_x.readers)
+                x.prefetch((job.first_step + next_x) * TILE_K);
+#pragma unroll 1
+            for (; next_y < min(step + args.ahead_y.steps, job.steps); next_y += args.ahead_y.readers)
+                y.prefetch((job.first_step + next_y) * TILE_K);
+#endif
         }
+        if (job.gathers()) load_partials(ring, args.tail, job);
     }
     // A CTA must outlive the last arrivals that other CTAs send to its barriers.
     if constexpr (SHARERS > 1) {
@@ -63,17 +130,21 @@ DEVICE void gather_scales(u32 address, const ScaleArray& scales, int first_row, 
 
 // For one warp. A step needs one float from each row of the scales, which is too narrow for TMA.
 DEVICE void load_block_scales(const Arguments& args) {
-    const Schedule schedule(args);
+    Schedule schedule(args);
     Ring ring;
-    for (u32 turn = schedule.first_turn; turn < args.turns; turn += schedule.stride) {
-        const Tile tile = schedule.tile(turn);
+    for (Job job; schedule.next(job);) {
+        const Tile tile = job.tile;
 #pragma unroll 1
-        for (int step = 0; step < schedule.k_steps; ++step, ring.advance()) {
-            const int k_step = schedule.first_k_step + step;
+        for (int step = 0; step < job.steps; ++step, ring.advance()) {
+            const int k_step = job.first_step + step;
             ring.wait_empty();
             gather_scales<SCALES_X, SCALE_SPAN_X, X_IS_B>(ring.scale_x(0), args.scale_x, tile.x, args.size_x, k_step, tile.batch);
             gather_scales<SCALES_Y, SCALE_SPAN_Y, !X_IS_B>(ring.scale_y(0), args.scale_y, tile.y, args.size_y, k_step, tile.batch);
             barrier_arrive_after_words(ring.full());
+        }
+        for (int left = job.gathers() ? args.tail.parts * STAGES_PER_PART : 0; left > 0; --left, ring.advance()) {
+            ring.wait_empty();
+            barrier_arrive(ring.full());
         }
     }
     wait_words();

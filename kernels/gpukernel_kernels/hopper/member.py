@@ -5,20 +5,20 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gpukernel.configs.record import LAYOUTS, KernelConfig
+from gpukernel.configs.wgmma import STREAM_K
 from gpukernel.core import dtypes
 from gpukernel.core.gemm import SCALE_BLOCK, Gemm, cdiv
 
 LINE_BYTES = 128
 MMA_X = 64
 WARPGROUP = 128
-CUDA_TYPES = {"fp32": "fp32", "bf16": "bf16", "fp16": "fp16", "fp8": "e4m3", "bf8": "e5m2"}
 
+_TYPE_NAMES = {"fp8": "e4m3", "bf8": "e5m2"}  # where member.cuh has another
 _MMA_K_BYTES = 32
 _MAX_STAGES = 32
 _BARRIER_BYTES = 8
 _MOST_DATA_REGISTERS = {1: 208, 2: 192, 3: 128}  # for a thread, by the number of consumers
-_BUFFER_Y = 64
-_BUFFER_BYTES = MMA_X * _BUFFER_Y * 2
+_BUFFER_BYTES = MMA_X * LINE_BYTES
 
 
 class Member(NamedTuple):
@@ -34,6 +34,7 @@ class Member(NamedTuple):
     split_k: int = 1
     stages: int = 0  # 0 is as many as fit
     staged: bool = True  # whether C leaves through shared memory, where it can
+    stream_k: bool = False
 
     @classmethod
     def of(cls, config: KernelConfig) -> Member:
@@ -50,6 +51,7 @@ class Member(NamedTuple):
             split_k=config.split_k,
             stages=config.stages,
             staged=config.epilogue == "cshuffle",
+            stream_k=config.scheduler == STREAM_K,
         )
 
     def config(self, problem: Gemm) -> KernelConfig:
@@ -68,6 +70,7 @@ class Member(NamedTuple):
             warp_k=_MMA_K_BYTES // dtypes.resolve(problem.dtype).size,
             block_size=self.threads,
             pipeline="wgmma",
+            scheduler=STREAM_K if self.stream_k else "intrawave",
             epilogue="cshuffle" if self.staged else "default",
             gfx_arch="sm_90",
             stages=self.stages,
@@ -92,18 +95,21 @@ class Member(NamedTuple):
         return "split" if self.split_k > 1 else "staged" if self.staged else "direct"
 
     @property
+    def area(self) -> int:
+        return self.tile_x * self.tile_y
+
+    @property
     def stage_bytes(self) -> int:
         return (self.tile_x + self.tile_y) * LINE_BYTES
 
     @property
     def fragments(self) -> int:
         """How many fragments of four sums a consumer thread has."""
-        return self.tile_x * self.tile_y // (4 * self.consumers * WARPGROUP)
+        return self.area // (4 * self.consumers * WARPGROUP)
 
-    @property
-    def box_y(self) -> int:
+    def box_y(self, problem: Gemm) -> int:
         """The width of the boxes in which C is stored."""
-        return next(width for width in (64, 32, 16, 8) if self.tile_y % width == 0)
+        return next(width for width in (_buffer_y(problem), 32, 16, 8) if self.tile_y % width == 0)
 
     def sizes(self, problem: Gemm) -> tuple[int, int]:
         """The rows of X and of Y."""
@@ -125,6 +131,14 @@ def tile_k(problem: Gemm) -> int:
     return LINE_BYTES // dtypes.resolve(problem.dtype).size
 
 
+def sum_bytes(problem: Gemm) -> int:
+    return dtypes.accumulator_of(problem.dtype).size
+
+
+def _buffer_y(problem: Gemm) -> int:
+    return LINE_BYTES // dtypes.resolve(problem.out_dtype).size
+
+
 def shared_memory(member: Member, problem: Gemm, limit: int) -> SharedMemory:
     """Stages come first, with two store buffers; what is left over holds more buffers."""
     limit -= _BARRIER_BYTES
@@ -133,14 +147,14 @@ def shared_memory(member: Member, problem: Gemm, limit: int) -> SharedMemory:
     )
     per_stage = member.stage_bytes + slot_bytes
     per_buffer = member.consumers * _BUFFER_BYTES if member.epilogue == "staged" else 0
-    per_tile = member.tile_x // (member.consumers * MMA_X) * cdiv(member.tile_y, _BUFFER_Y)
+    per_tile = member.tile_x // (member.consumers * MMA_X) * cdiv(member.tile_y, _buffer_y(problem))
     buffers = min(2, per_tile)
     fitting = min(_MAX_STAGES, (limit - buffers * per_buffer) // per_stage)
     if per_buffer:
         buffers = min(per_tile, (limit - fitting * per_stage) // per_buffer)
     stages = min(member.stages or fitting, fitting)
     parts = cdiv(member.fragments, member.split_k) * member.split_k if member.split_k > 1 else 0
-    tiles = max(stages * member.stage_bytes, parts * member.consumers * WARPGROUP * 16)
+    tiles = max(stages * member.stage_bytes, parts * member.consumers * WARPGROUP * 4 * sum_bytes(problem))
     return SharedMemory(stages, buffers, buffers * per_buffer + tiles + stages * slot_bytes + _BARRIER_BYTES)
 
 
@@ -150,23 +164,52 @@ def _scales_per_stage(member: Member) -> int:
     return member.tile_x + member.tile_y // (8 if SCALE_BLOCK % member.mma_y else member.mma_y)
 
 
-def promotes(problem: Gemm, fast_accumulate: bool) -> bool:
+def input_type(problem: Gemm, fast: bool) -> str:
+    """`fast` allows the dtype's weaker arithmetic: tf32 for fp32, and unpromoted sums for 8-bit floats."""
+    return "tf32" if fast and problem.dtype == "fp32" else _TYPE_NAMES.get(problem.dtype, problem.dtype)
+
+
+def by_warps(problem: Gemm, fast: bool) -> bool:
+    """Whether warps multiply on their own, for want of a `wgmma` instruction."""
+    return input_type(problem, fast) in ("fp32", "fp64")
+
+
+def promotes(problem: Gemm, fast: bool) -> bool:
     """Whether each step's products are added up outside the tensor cores."""
-    return dtypes.resolve(problem.dtype).is_float8 and (problem.scales == "block" or not fast_accumulate)
+    return dtypes.resolve(problem.dtype).is_float8 and (problem.scales == "block" or not fast)
+
+
+def warps_y(member: Member) -> int:
+    """How many such warps stand side by side, for the fewest loads."""
+    options = (count for count in (1, 2, 4) if member.tile_y % (8 * count) == 0)
+    return min(
+        options, key=lambda count: member.tile_x * count / (4 * member.consumers) + member.tile_y / count
+    )
+
+
+EXPERIMENT = {"AHEAD": 0, "EARLY": 0}
 
 
 def defines(
-    member: Member, problem: Gemm, memory: SharedMemory, bias_dtype: str | None, fast_accumulate: bool
+    member: Member, problem: Gemm, memory: SharedMemory, bias_dtype: str | None, fast: bool
 ) -> dict[str, object]:
     """The macros that member.cuh reads."""
     a_along_k, b_along_k = problem.order("a") == "r", problem.order("b") == "c"
-    promote = promotes(problem, fast_accumulate)
-    registers_if_held = 6 * member.fragments + promote * member.mma_y // 2
+    promote = promotes(problem, fast)
+    registers_if_held = (
+        4 + dtypes.resolve(problem.out_dtype).size
+    ) * member.fragments + promote * member.mma_y // 2
     can_hold = member.epilogue == "staged" and registers_if_held <= _MOST_DATA_REGISTERS[member.consumers]
+    has_terms = problem.alpha != 1 or problem.beta != 0 or problem.bias or problem.scales
     constants = {
-        "INPUT": CUDA_TYPES[problem.dtype],
-        "OUTPUT": CUDA_TYPES[problem.out_dtype],
-        "BIAS": CUDA_TYPES[bias_dtype] if bias_dtype else "none",
+        **EXPERIMENT,
+        "INPUT": input_type(problem, fast),
+        "OUTPUT": problem.out_dtype,
+        "BIAS": bias_dtype or "none",
+        "INTEGER_SUMS": problem.dtype == "int8",
+        "ONLY_SUMS": problem.out_dtype == "int32" and not has_terms,
+        "BY_WARPS": by_warps(problem, fast),
+        "WARPS_Y": warps_y(member) if by_warps(problem, fast) else 1,
         "SCALES": problem.scales or "none",
         "EPILOGUE": member.epilogue,
         "TILE_X": member.tile_x,
@@ -178,6 +221,7 @@ def defines(
         "CLUSTER_X": member.cluster_x,
         "CLUSTER_Y": member.cluster_y,
         "SPLIT_K": member.split_k,
+        "STREAM_K": member.stream_k,
         "HOLDS_TILE": can_hold,
         "X_IS_B": member.swapped,
         "X_ALONG_K": b_along_k if member.swapped else a_along_k,

@@ -67,7 +67,7 @@ struct PieceScales {
         }
     }
 
-    DEVICE Fragment of(int fragment) const {
+    DEVICE FragmentOf<float> of(int fragment) const {
         float left = 1, right = 1;
         if constexpr (SCALES == Scales::block && !ONE_FOR_Y) {
             const u32 address = columns + 4 * (8 * fragment / SCALE_SPAN_Y);
@@ -103,7 +103,7 @@ DEVICE void multiply_promoted(Accumulators& sums, Ring& ring, int k_steps, int c
             if (last && !READS_SCALES_LATE) ring.release();
 #pragma unroll
             for (int f = 0; f < PIECE_FRAGMENTS; ++f) {
-                const Fragment scale = scales.of(f);
+                const FragmentOf<float> scale = scales.of(f);
                 Fragment& sum = sums[part * PIECE_FRAGMENTS + f];
                 FOR_EACH_ELEMENT(i, j) sum.at[i][j] += scale.at[i][j] * products[f].at[i][j];
             }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpukernel.configs.wgmma import OUTPUTS
 from gpukernel.core import dtypes
 from gpukernel.core.gemm import Gemm
 from gpukernel.device import Array
@@ -11,19 +12,17 @@ ALIGNMENT = 16  # bytes, of all that TMA touches
 _WIDE_DTYPES = ("fp16", "bf16", "fp32")
 _MAX_SIZE = 2**31 - 2**12  # coordinates are 32-bit, and a cluster's tiles may overhang
 _MAX_STRIDE = 2**40
+_LEAST_PACKED_FLOPS = 2**25  # below this, the launches that copy take longer than the general kernel
 
 
 def problem_refusal(problem: Gemm, arch: str) -> str | None:
     """Why no member computes `problem` on `arch`, whatever the arrays; or None."""
     if arch != "sm_90":
         return f"the Hopper kernel needs sm_90, not {arch}"
-    if problem.dtype not in ("fp16", "bf16", "fp8", "bf8") or problem.out_dtype not in _WIDE_DTYPES:
+    if problem.out_dtype not in OUTPUTS.get(problem.dtype, ()):
         return f"the Hopper kernel does not multiply {problem.dtype} into {problem.out_dtype}"
-    if not dtypes.resolve(problem.dtype).is_float8:
-        if problem.scales == "block":
-            return f"the Hopper kernel takes block scales with 8-bit floats, not {problem.dtype}"
-    elif not problem.layout.startswith("rc"):
-        return f"the Hopper kernel needs 8-bit A row-major and B column-major, not layout {problem.layout}"
+    if problem.scales == "block" and not dtypes.resolve(problem.dtype).is_float8:
+        return f"the Hopper kernel takes block scales with 8-bit floats, not {problem.dtype}"
     if not all(0 < size <= _MAX_SIZE for size in (problem.m, problem.n, problem.k)):
         return f"the Hopper kernel needs M, N and K from 1 to {_MAX_SIZE}"
     return None
@@ -34,15 +33,35 @@ def refusal(problem: Gemm, a: Array, b: Array, c: Array, bias: Array | None = No
     if reason := problem_refusal(problem, c.device.arch):
         return reason
     for name, array in (("a", a), ("b", b)):
-        if not copyable(as_stored(problem, name, array)):
+        if not repays_packing(problem) and not copyable(as_stored(problem, name, array)):
             return (
-                f"the Hopper kernel needs {name}'s address and strides to be multiples of {ALIGNMENT} bytes"
+                f"the Hopper kernel needs {name}'s address and strides to be multiples of {ALIGNMENT} bytes, "
+                "and this problem is too small to repay a copy"
             )
+    bias_dtypes = dict.fromkeys((*_WIDE_DTYPES, problem.out_dtype))
     if bias and (
-        bias.element.name not in _WIDE_DTYPES or axis_strides(problem, "bias", bias)[2] != (problem.n > 1)
+        bias.element.name not in bias_dtypes or axis_strides(problem, "bias", bias)[2] != (problem.n > 1)
     ):
-        return f"the Hopper kernel needs a contiguous bias in {' or '.join(_WIDE_DTYPES)}"
+        return f"the Hopper kernel needs a contiguous bias in {' or '.join(bias_dtypes)}"
     return None
+
+
+def repays_packing(problem: Gemm) -> bool:
+    return problem.flops >= _LEAST_PACKED_FLOPS
+
+
+def to_pack(problem: Gemm, a: Array, b: Array) -> list[str]:
+    """The operands that must be copied first."""
+    return [
+        name
+        for name, array in (("a", a), ("b", b))
+        if must_transpose(problem, name) or not copyable(as_stored(problem, name, array))
+    ]
+
+
+def must_transpose(problem: Gemm, name: str) -> bool:
+    """Only 16-bit operands are read across K."""
+    return dtypes.resolve(problem.dtype).size != 2 and problem.order(name) != ("r" if name == "a" else "c")
 
 
 def as_stored(problem: Gemm, name: str, array: Array) -> Array:

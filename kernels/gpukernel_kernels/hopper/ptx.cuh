@@ -38,17 +38,25 @@ DEVICE float load_shared(u32 address) {
     return value;
 }
 
-DEVICE Fragment load_fragment(u32 address) {
-    Fragment f;
-    asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-                 : "=f"(f.at[0][0]), "=f"(f.at[0][1]), "=f"(f.at[1][0]), "=f"(f.at[1][1]) : "r"(address));
-    return f;
+DEVICE Vector load_vector(u32 address) {
+    u32 words[4];
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(address));
+    Vector vector;
+    memcpy(&vector, words, sizeof(vector));
+    return vector;
+}
+
+DEVICE void store_pair(u32 address, u32 first, u32 second) {
+    asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(first), "r"(second));
 }
 
 // Stores into any CTA of the cluster, and counts the bytes on a barrier there.
-DEVICE void send_fragment(u32 cluster_address, const Fragment& f, u32 cluster_barrier) {
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
-                 ::"r"(cluster_address), "f"(f.at[0][0]), "f"(f.at[0][1]), "f"(f.at[1][0]), "f"(f.at[1][1]),
+DEVICE void send_vector(u32 cluster_address, const Sum* values, u32 cluster_barrier) {
+    u32 words[4];
+    memcpy(words, values, sizeof(words));
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%1, %2, %3, %4}, [%5];"
+                 ::"r"(cluster_address), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]),
                  "r"(cluster_barrier) : "memory");
 }
 
@@ -99,6 +107,31 @@ DEVICE void barrier_wait(u32 barrier, u32 parity) {
     })" ::"r"(barrier), "r"(parity) : "memory");
 }
 
+// Counters in global memory
+
+// Publishes the writes before it.
+DEVICE void count_arrival(u32* counter) { asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory"); }
+
+// Afterwards, TMA sees what the arrivals published. It has the same deadline as a barrier.
+DEVICE void await_arrivals(const u32* counter, u32 count) {
+    asm volatile(R"({
+        .reg .pred ready, in_time;
+        .reg .u32 start, waited, seen;
+        mov.u32 start, %%globaltimer_lo;
+    again:
+        mov.u32 waited, %%globaltimer_lo;
+        ld.acquire.gpu.global.u32 seen, [%0];
+        setp.eq.u32 ready, seen, %1;
+        @ready bra done;
+        sub.u32 waited, waited, start;
+        setp.lt.u32 in_time, waited, 2000000000;
+        @in_time bra again;
+        trap;
+    done:
+        fence.proxy.async.global;
+    })" ::"l"(counter), "r"(count) : "memory");
+}
+
 // Asynchronous copies
 
 DEVICE void prefetch_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
@@ -117,6 +150,17 @@ DEVICE void load_box(u32 address, const TensorMap& map, int inner, int outer, in
         asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
                      ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(address),
                      "l"(&map), "r"(inner), "r"(outer), "r"(batch), "r"(barrier), "l"(policy) : "memory");
+}
+
+DEVICE void load_bytes(u32 address, const void* source, int bytes, u32 barrier) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+                 ::"r"(address), "l"(source), "r"(bytes), "r"(barrier) : "memory");
+}
+
+// Brings a box into L2.
+DEVICE void prefetch_box(const TensorMap& map, int inner, int outer, int batch, u64 policy) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global.L2::cache_hint [%0, {%1, %2, %3}], %4;"
+                 ::"l"(&map), "r"(inner), "r"(outer), "r"(batch), "l"(policy) : "memory");
 }
 
 // The other way. What lies outside the tensor is dropped.

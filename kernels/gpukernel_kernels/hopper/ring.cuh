@@ -13,7 +13,7 @@ constexpr int X_BYTES = TILE_X * LINE_BYTES, Y_BYTES = TILE_Y * LINE_BYTES, STAG
 // panels of 64 rows, with one line for each k. Either way 64 rows take 8 KiB, and lines are swizzled.
 constexpr int PANEL = 64, PANEL_BYTES = PANEL * LINE_BYTES;
 
-constexpr int BUFFER_Y = 64, BUFFER_BYTES = MMA_X * BUFFER_Y * 2, BUFFERS = HOPPER_BUFFERS;  // for each consumer
+constexpr int BUFFER_Y = LINE_BYTES / BYTES<OUTPUT>, BUFFER_BYTES = MMA_X * LINE_BYTES, BUFFERS = HOPPER_BUFFERS;  // for each consumer
 constexpr int STAGING_BYTES = EPILOGUE == Epilogue::staged ? CONSUMERS * BUFFERS * BUFFER_BYTES : 0;
 
 // When K is split, each CTA adds up a share of the fragments. Their parts take the place of the spent stages.
@@ -47,10 +47,10 @@ struct Ring {
     DEVICE void wait_full() const { barrier_wait(full(), lap); }
     DEVICE void wait_empty() const { barrier_wait(empty(), lap ^ 1); }  // passes at once on the first lap
 
-    // For a whole consumer warp: lane r tells CTA r.
+    // For a whole consumer warp: lane r tells sharer r.
     DEVICE void release() const {
         if (lane() >= SHARERS) return;
-        if constexpr (SHARERS > 1) barrier_arrive_remote(in_block(lane(), empty()));
+        if constexpr (SHARERS > 1) barrier_arrive_remote(in_block(rank_k() * SHARERS + lane(), empty()));
         else barrier_arrive(empty());
     }
 
@@ -58,6 +58,20 @@ struct Ring {
         if (++stage == STAGES) stage = 0, lap ^= 1;
     }
 };
+
+// Adds a fragment whose vectors lie `step` bytes apart. Integer sums wrap, as they do in the tensor cores.
+DEVICE void add_from_shared(Fragment& sum, u32 address, int step) {
+    using Wrapping = Select<INPUT == Type::int8, u32, Sum>;
+#pragma unroll
+    for (int v = 0; v < 4 / Vector::LENGTH; ++v) {
+        const Vector vector = load_vector(address + v * step);
+#pragma unroll
+        for (int e = 0; e < Vector::LENGTH; ++e) {
+            Sum& each = sum.at[v + e / 2][e % 2];
+            each = Wrapping(each) + Wrapping(vector.at[e]);
+        }
+    }
+}
 
 // For the whole CTA. A warp sets up one barrier at a time, so all warps share the work.
 DEVICE void initialise_barriers(int warp) {

@@ -21,30 +21,33 @@ template <> struct Output<Epilogue::direct> {
     }
 };
 
-// The CTAs of a cluster hold partial sums of one tile. Each sends fragment f to CTA f % SPLIT_K, which
+// SPLIT_K CTAs of a cluster hold partial sums of one tile. Each sends fragment f to number f % SPLIT_K, which
 // adds the parts up, always in the same order. No workspace is needed.
 template <> struct Output<Epilogue::split> : Output<Epilogue::direct> {
     using Output<Epilogue::direct>::Output;
 
     DEVICE void store(const Accumulators& sums, const Finisher& finisher) {
-        const u32 parts = shared_base() + threadIdx.x * sizeof(Fragment), rank = cluster_rank();
+        constexpr int VECTORS = sizeof(Fragment) / sizeof(Vector), VECTOR_BYTES = PART_BYTES / VECTORS;
+        const u32 parts = shared_base() + threadIdx.x * sizeof(Vector), rank = rank_k();
         const int my_fragments = (FRAGMENTS - rank + SPLIT_K - 1) / SPLIT_K;
         if (threadIdx.x == 0) barrier_arrive_expecting(parts_landed(), my_fragments * SPLIT_K * PART_BYTES);
         cluster_meet();  // no CTA reads its stages any more
 #pragma unroll
         for (int f = 0; f < FRAGMENTS; ++f) {
             const u32 place = parts + (f / SPLIT_K * SPLIT_K + rank) * PART_BYTES;
-            send_fragment(in_block(f % SPLIT_K, place), sums[f], in_block(f % SPLIT_K, parts_landed()));
+            const u32 owner = f % SPLIT_K * SHARERS + cluster_rank() % SHARERS;
+#pragma unroll
+            for (int v = 0; v < VECTORS; ++v)
+                send_vector(in_block(owner, place + v * VECTOR_BYTES), sums[f].at[v], in_block(owner, parts_landed()));
         }
         barrier_wait(parts_landed(), 0);
-#pragma unroll 1
+        constexpr int UNROLLED = SHARE < 8 ? 1 : 2;
+#pragma unroll UNROLLED
         for (int mine = 0; mine < my_fragments; ++mine) {
             Fragment sum = {};
 #pragma unroll
-            for (int sender = 0; sender < SPLIT_K; ++sender) {
-                const Fragment part = load_fragment(parts + (mine * SPLIT_K + sender) * PART_BYTES);
-                FOR_EACH_ELEMENT(i, j) sum.at[i][j] += part.at[i][j];
-            }
+            for (int part = 0; part < SPLIT_K; ++part)
+                add_from_shared(sum, parts + (mine * SPLIT_K + part) * PART_BYTES, VECTOR_BYTES);
             finisher.write(sum, mine * SPLIT_K + rank);
         }
     }
@@ -58,13 +61,13 @@ template <> struct Output<Epilogue::staged> {
     static constexpr int STEPS_PER_CHUNK = 4;
 
     // A buffer holds boxes of 64 x BOX_Y, laid out as C is and swizzled over the length of a line.
-    static constexpr int BOX_Y = TILE_Y % 64 == 0 ? 64 : TILE_Y % 32 == 0 ? 32 : TILE_Y % 16 == 0 ? 16 : 8;
-    static constexpr int BOX_BYTES = MMA_X * BOX_Y * 2, BOX_LINE_BYTES = 2 * (C_ALONG_Y ? BOX_Y : MMA_X);
+    static constexpr int BOX_Y = TILE_Y % BUFFER_Y == 0 ? BUFFER_Y : TILE_Y % 32 == 0 ? 32 : TILE_Y % 16 == 0 ? 16 : 8;
+    static constexpr int BOX_BYTES = MMA_X * BOX_Y * BYTES<OUTPUT>, BOX_LINE_BYTES = BYTES<OUTPUT> * (C_ALONG_Y ? BOX_Y : MMA_X);
 
     const TensorMap& map;
     const Arguments& args;
     const int consumer;
-    u32 held[FRAGMENTS][2];
+    u32 held[FRAGMENTS][BYTES<OUTPUT>];
     Tile tile;
     u32 next_chunk = CHUNKS, next_buffer = 0;
 
@@ -78,8 +81,7 @@ template <> struct Output<Epilogue::staged> {
         for (int chunk = 0; chunk < CHUNKS; ++chunk) {
             if constexpr (!HOLDS_TILE) await_buffer();
             for_fragments_of(chunk, [&](int f) {
-                const Fragment values = finisher.values(sums[f], f);
-                for (int i = 0; i < 2; ++i) held[f][i] = pack<OUTPUT>(values.at[i][0], values.at[i][1]);
+                hold(f, finisher.values(sums[f], f));
                 if constexpr (!HOLDS_TILE) put_in_buffer(f);
             });
             if constexpr (!HOLDS_TILE) send_buffer();
@@ -108,12 +110,24 @@ private:
         }
     }
 
-    // Where, in a buffer, the row lies that this lane names to stmatrix for a fragment.
+    DEVICE void hold(int f, const Values& values) {
+        if constexpr (BYTES<OUTPUT> == 2) {
+            for (int i = 0; i < 2; ++i) held[f][i] = pack<OUTPUT>(values.at[i][0], values.at[i][1]);
+        } else {
+            FOR_EACH_ELEMENT(i, j) {
+                const Stored<OUTPUT> value = narrow(values.at[i][j]);
+                memcpy(&held[f][2 * i + j], &value, sizeof(u32));
+            }
+        }
+    }
+
+    // Where, in a buffer, the row lies that this lane names to stmatrix for a fragment; or its own first pair.
     DEVICE static u32 offset_of(int f) {
         const int warp_x = threadIdx.x % WARPGROUP / 32 * 16, in_buffer = f % BAND_FRAGMENTS * 8 % BUFFER_Y;
         const int y = in_buffer % BOX_Y;
-        const u32 offset = C_ALONG_Y ? (warp_x + lane() % 16) * BOX_LINE_BYTES + 2 * y
-                                     : (y + lane() % 8) * BOX_LINE_BYTES + 2 * (warp_x + (lane() & 8));
+        const u32 offset = BYTES<OUTPUT> > 2 ? fragment_x() * BOX_LINE_BYTES + BYTES<OUTPUT> * (y + fragment_y())
+                           : C_ALONG_Y       ? (warp_x + lane() % 16) * BOX_LINE_BYTES + 2 * y
+                                             : (y + lane() % 8) * BOX_LINE_BYTES + 2 * (warp_x + (lane() & 8));
         const u32 swizzle = offset / 128 % (BOX_LINE_BYTES / 16) * 16;
         return in_buffer / BOX_Y * BOX_BYTES + (offset ^ swizzle);
     }
@@ -137,7 +151,11 @@ private:
         named_sync(1 + consumer, WARPGROUP);
     }
 
-    DEVICE void put_in_buffer(int f) const { store_matrices<!C_ALONG_Y>(buffer() + offset_of(f), held[f][0], held[f][1]); }
+    DEVICE void put_in_buffer(int f) const {
+        const u32 address = buffer() + offset_of(f);
+        if constexpr (BYTES<OUTPUT> == 2) store_matrices<!C_ALONG_Y>(address, held[f][0], held[f][1]);
+        else for (int i = 0; i < 2; ++i) store_pair(address + 8 * i * BOX_LINE_BYTES, held[f][2 * i], held[f][2 * i + 1]);
+    }
 
     DEVICE void send_buffer() {
         fence_async_proxy();

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +64,17 @@ def call(function: Any, *args: object) -> Any:
     if status:
         raise error_for(int(status), function.__name__)
     return results[0] if len(results) == 1 else results
+
+
+@contextlib.contextmanager
+def outside_capture() -> Iterator[None]:
+    """Let this thread allocate and wait, which is otherwise refused while a CUDA graph is being captured."""
+    exchange = api().cuThreadExchangeStreamCaptureMode
+    before = call(exchange, api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    try:
+        yield
+    finally:
+        call(exchange, before)
 
 
 def error_for(code: int, what: str) -> DeviceError:

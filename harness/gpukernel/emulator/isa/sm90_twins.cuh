@@ -32,6 +32,7 @@ template <int COUNT> DEVICE void pin(Fragment (&)[COUNT]) {}
 DEVICE void publish_barriers() {}
 DEVICE void fence_async_proxy() {}
 DEVICE void prefetch_map(const TensorMap&) {}
+DEVICE void prefetch_box(const TensorMap&, int, int, int, u64) {}
 DEVICE void prefetch_line(const void*) {}
 DEVICE void commit_stores() {}
 DEVICE void wait_words() {}
@@ -46,7 +47,8 @@ DEVICE void cluster_meet() { emulator::cluster_sync(); }
 DEVICE u32 shared_base() { return emulator::shared_address(emulator::dynamic_shared()); }
 DEVICE u32 in_block(int rank, u32 address) { return emulator::peer_address(address, rank); }
 DEVICE float load_shared(u32 address) { return shared<float>(address); }
-DEVICE Fragment load_fragment(u32 address) { return shared<Fragment>(address); }
+DEVICE void store_pair(u32 address, u32 first, u32 second) { shared<uint2>(address) = {first, second}; }
+DEVICE Vector load_vector(u32 address) { return shared<Vector>(address); }
 
 template <bool TRANSPOSE> DEVICE void store_matrices(u32 row_address, u32 first, u32 second) {
     struct Lane {
@@ -86,13 +88,24 @@ DEVICE void barrier_wait(u32 barrier, u32 parity) {
     emulator::wait_until([=] { return shared<Barrier>(barrier).parity != parity; }, "an mbarrier");
 }
 
+DEVICE void count_arrival(u32* counter) { atomicAdd(counter, 1u); }
+
+DEVICE void await_arrivals(u32* counter, u32 count) {
+    while (atomicAdd(counter, 0u) != count) __nanosleep(100);
+}
+
 // Copies
+
+DEVICE void load_bytes(u32 address, const void* source, int bytes, u32 barrier) {
+    memcpy(emulator::shared_pointer(address), source, bytes);
+    shared<Barrier>(barrier).count(0, -bytes);
+}
 
 DEVICE void load_word(u32 address, const float* source) { shared<float>(address) = *source; }
 
-DEVICE void send_fragment(u32 cluster_address, const Fragment& f, u32 cluster_barrier) {
-    shared<Fragment>(cluster_address) = f;
-    shared<Barrier>(cluster_barrier).count(0, -int(sizeof(f)));
+DEVICE void send_vector(u32 cluster_address, const Sum* values, u32 cluster_barrier) {
+    memcpy(&shared<Vector>(cluster_address), values, sizeof(Vector));
+    shared<Barrier>(cluster_barrier).count(0, -int(sizeof(Vector)));
 }
 
 // Calls `move(address in shared memory, place in the tensor, bytes inside the tensor)` for each 16 bytes of
@@ -147,7 +160,7 @@ template <Type TYPE> DEVICE float widen(unsigned short bits) {
 // Products
 
 // One row of the operand that a descriptor names.
-template <bool ALONG_K> DEVICE void read_row(u64 descriptor, int row, float (&values)[MMA_K]) {
+template <bool ALONG_K> DEVICE void read_row(u64 descriptor, int row, Sum (&values)[MMA_K]) {
     if (descriptor >> 62 != 1) emulator::fail("only the 128-byte swizzle is emulated");
     const auto field = [=](int shift) { return u32(descriptor >> shift & 0x3fff) * 16; };
     const u32 start = field(0), leading = field(16), stride = field(32), base = shared_base();
@@ -155,25 +168,42 @@ template <bool ALONG_K> DEVICE void read_row(u64 descriptor, int row, float (&va
     for (int k = 0; k < MMA_K; ++k) {
         const u32 offset = ALONG_K ? row / 8 * stride + row % 8 * 128 + k * INPUT_BYTES
                                    : row / 64 * leading + k / 8 * stride + k % 8 * 128 + row % 64 * INPUT_BYTES;
-        unsigned short bits = 0;
+        u64 bits = 0;
         memcpy(&bits, memory + swizzled(start + offset, 128) - base % (1 << 18), INPUT_BYTES);
-        values[k] = widen<INPUT>(bits);
+        if constexpr (INPUT == Type::int8) values[k] = static_cast<signed char>(bits);
+        else if constexpr (INPUT == Type::tf32) values[k] = reinterpret<float>(bits & 0xffffe000);
+        else values[k] = widen<INPUT>(bits);
     }
 }
 
 // Each thread computes its own fragments.
 __attribute__((noinline)) inline void mma(Fragment* sums, u64 x, u64 y, int add) {
-    float rows[2][MMA_K], column[MMA_K];
+    Sum rows[2][MMA_K], column[MMA_K];
     for (int i = 0; i < 2; ++i) read_row<X_ALONG_K>(x, fragment_x() + 8 * i, rows[i]);
     for (int f = 0; f < PIECE_FRAGMENTS; ++f)
         for (int j = 0; j < 2; ++j) {
             read_row<Y_ALONG_K>(y, 8 * f + fragment_y() + j, column);
             for (int i = 0; i < 2; ++i) {
-                float sum = 0;
+                Sum sum = 0;
                 for (int k = 0; k < MMA_K; ++k) sum += rows[i][k] * column[k];
                 sums[f].at[i][j] = add ? sums[f].at[i][j] + sum : sum;
             }
         }
+}
+
+template <class T> DEVICE void mma_fp64(FragmentOf<T>& sum, const T* upper, const T* lower, const T* y) {
+    struct Lane {
+        FragmentOf<T> sum;
+        T x[2][2], y[2];
+    } mine{sum, {{upper[0], upper[1]}, {lower[0], lower[1]}}, {y[0], y[1]}};
+    emulator::warp_collective(mine, [](Lane* const* lanes) {
+        for (int lane = 0; lane < 32; ++lane)
+            FOR_EACH_ELEMENT(i, j) for (int k = 0; k < 8; ++k) {
+                const Lane &row = *lanes[lane / 4 * 4 + k % 4], &column = *lanes[(lane % 4 * 2 + j) * 4 + k % 4];
+                lanes[lane]->sum.at[i][j] += row.x[i][k / 4] * column.y[k / 4];
+            }
+    });
+    sum = mine.sum;
 }
 
 template <int PENDING> DEVICE void mma_wait() { __syncwarp(); }

@@ -1,4 +1,4 @@
-// The warpgroup matrix instruction, for this member's type, width and operand orders.
+// The matrix instructions: wgmma for this member's type, width and operand orders, and mma for fp64.
 #pragma once
 
 // PTX spells out every accumulator register. FRAGMENTS_n lists those of an instruction n wide: a
@@ -45,26 +45,45 @@
 #define FIRST_NAMES(index, a, b, c, d) "%" #a ", %" #b ", %" #c ", %" #d
 #define NEXT_NAMES(index, a, b, c, d) ", " FIRST_NAMES(index, a, b, c, d)
 #define OPERANDS(index, a, b, c, d) \
-    , "+f"(sums[index].at[0][0]), "+f"(sums[index].at[0][1]), "+f"(sums[index].at[1][0]), "+f"(sums[index].at[1][1])
+    , SUM(sums[index].at[0][0]), SUM(sums[index].at[0][1]), SUM(sums[index].at[1][0]), SUM(sums[index].at[1][1])
+#if HOPPER_INTEGER_SUMS
+#define SUM "+r"
+#else
+#define SUM "+f"
+#endif
 
-// Only the 16-bit instructions take the two flags that transpose an operand.
+// Those for floats take a sign for each operand, and the 16-bit ones two flags that transpose them.
 #define TRANSPOSE_0 ", 1"
 #define TRANSPOSE_1 ", 0"
 #define TRANSPOSES LOOK_UP(TRANSPOSE_, HOPPER_X_ALONG_K) LOOK_UP(TRANSPOSE_, HOPPER_Y_ALONG_K)
-#define SPELL_bf16(operands) "k16.f32.bf16.bf16 " operands TRANSPOSES
-#define SPELL_fp16(operands) "k16.f32.f16.f16 " operands TRANSPOSES
-#define SPELL_e4m3(operands) "k32.f32.e4m3.e4m3 " operands
-#define SPELL_e5m2(operands) "k32.f32.e5m2.e5m2 " operands
+#define SPELL_bf16(operands) "k16.f32.bf16.bf16 " operands ", 1, 1" TRANSPOSES
+#define SPELL_fp16(operands) "k16.f32.f16.f16 " operands ", 1, 1" TRANSPOSES
+#define SPELL_tf32(operands) "k8.f32.tf32.tf32 " operands ", 1, 1"
+#define SPELL_e4m3(operands) "k32.f32.e4m3.e4m3 " operands ", 1, 1"
+#define SPELL_e5m2(operands) "k32.f32.e5m2.e5m2 " operands ", 1, 1"
+#define SPELL_int8(operands) "k32.s32.s8.s8 " operands
 #define SPELL LOOK_UP(SPELL_, HOPPER_INPUT)
 
 namespace hopper {
+
+#if HOPPER_BY_WARPS
+
+// Adds a product of 16 x 8 x 8 in fp64. Lane 4 r + t gives two values of k from rows r and r + 8 of X,
+// and the same two from row r of Y.
+template <class T> DEVICE void mma_fp64(FragmentOf<T>& sum, const T* upper, const T* lower, const T* y) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+d"(sum.at[0][0]), "+d"(sum.at[0][1]), "+d"(sum.at[1][0]), "+d"(sum.at[1][1])
+        : "d"(upper[0]), "d"(lower[0]), "d"(upper[1]), "d"(lower[1]), "d"(y[0]), "d"(y[1]));
+}
+
+#else
 
 // Starts sums = X Y^T (+ sums, if `add`) for 64 x MMA_Y x MMA_K. `x` and `y` describe shared memory.
 DEVICE void mma(Fragment* sums, u64 x, u64 y, int add) {
     // The inputs pose as outputs so that their numbers do not depend on the width.
     asm volatile("{ .reg .pred add; setp.ne.b32 add, %2, 0;"
                  "wgmma.mma_async.sync.aligned.m64n" TEXT_OF(HOPPER_MMA_Y)
-                 SPELL("{" EACH_FRAGMENT(FIRST_NAMES, NEXT_NAMES) "}, %0, %1, add, 1, 1") "; }"
+                 SPELL("{" EACH_FRAGMENT(FIRST_NAMES, NEXT_NAMES) "}, %0, %1, add") "; }"
                  : "+l"(x), "+l"(y), "+r"(add) EACH_FRAGMENT(OPERANDS, OPERANDS));
 }
 
@@ -75,7 +94,9 @@ template <int PENDING> DEVICE void mma_wait() { asm volatile("wgmma.wait_group.s
 // The compiler does not know that wgmma writes its results late. This keeps their uses behind the wait.
 template <int COUNT> DEVICE void pin(Fragment (&sums)[COUNT]) {
 #pragma unroll
-    for (Fragment& f : sums) asm volatile("" : "+f"(f.at[0][0]), "+f"(f.at[0][1]), "+f"(f.at[1][0]), "+f"(f.at[1][1]));
+    for (Fragment& f : sums) asm volatile("" : SUM(f.at[0][0]), SUM(f.at[0][1]), SUM(f.at[1][0]), SUM(f.at[1][1]));
 }
+
+#endif
 
 }  // namespace hopper
