@@ -100,7 +100,9 @@ def _named(name: str, tensor: Any, moved: Callable[[int], int]) -> NamedArray | 
     if not hasattr(tensor, "untyped_storage"):
         return None
     size = tensor.element_size()
-    return NamedArray(name, moved(tensor.data_ptr()), tensor.shape, [size * each for each in tensor.stride()], size)
+    return NamedArray(
+        name, moved(tensor.data_ptr()), tensor.shape, [size * each for each in tensor.stride()], size
+    )
 
 
 def _merged(spans: list[_Span]) -> list[_Span]:

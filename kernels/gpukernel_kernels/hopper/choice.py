@@ -66,7 +66,10 @@ def cost(member: Member, problem: Gemm, sm_count: int, fast: bool) -> float:
             return float("inf")
         fetched *= at_once * member.cluster / busy
         if not by_warps(problem, fast):
-            step = _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200) + fetched / 97000
+            step = (
+                _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200)
+                + fetched / 97000
+            )
         main = ((waves - 1) * cdiv(problem.k, tile_k(problem)) + tail.steps) * step + 1500
     if member.split_k > 1:
         end = 310 * member.split_k + area / 6.3

@@ -95,12 +95,19 @@ def bind_member(member: Member, problem: Gemm, operands: Operands, fast: bool) -
     at_once = max(1, occupancy // member.cluster)
     traffic = plan_traffic(member, problem, at_once)
     tail = plan_tail(member, problem, at_once, fast, traffic.handing) if member.stream_k else None
-    group_x, args.evict_x, args.evict_y, args.evict_c, *_, args.ahead_x, args.ahead_y, args.stagger = traffic[:9]
+    group_x, args.evict_x, args.evict_y, args.evict_c, *_, args.ahead_x, args.ahead_y, args.stagger = traffic[
+        :9
+    ]
     args.warm_steps, args.warm_shift, args.warm_c = traffic.warm
     _set_schedule(args, *member.patches(problem), group_x, problem.batch)
 
     x, y = "ba" if member.swapped else "ab"
-    args.x, args.y, args.ldx, args.ldy = stored[x].ptr, stored[y].ptr, stored[x].strides[1], stored[y].strides[1]
+    args.x, args.y, args.ldx, args.ldy = (
+        stored[x].ptr,
+        stored[y].ptr,
+        stored[x].strides[1],
+        stored[y].strides[1],
+    )
     maps = (
         _operand_maps(problem, x, stored[x], member.tile_x, member.cluster_y, traffic.promotion_x),
         _operand_maps(problem, y, stored[y], member.tile_y, member.cluster_x, traffic.promotion_y),

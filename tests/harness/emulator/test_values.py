@@ -72,7 +72,9 @@ def test_the_source_engine_computes_as_nvidias_compiler_does():
         results.append(out.numpy())
     ours, theirs = results
     wrong = {
-        EXPRESSIONS[column]: f"{reals[row]} {words[row]}: {ours[row, column]:#x}, not {theirs[row, column]:#x}"
+        EXPRESSIONS[
+            column
+        ]: f"{reals[row]} {words[row]}: {ours[row, column]:#x}, not {theirs[row, column]:#x}"
         for row, column in np.argwhere(ours != theirs)
     }
     assert wrong == {}
@@ -80,7 +82,10 @@ def test_the_source_engine_computes_as_nvidias_compiler_does():
 
 @pytest.mark.parametrize(
     "statement",
-    ["struct { unsigned low : 9; } bits{1}; bits.low <<= *out; *out = bits.low;", "Of<Of<int>> x{{1}}; *out = x.a.a << *out;"],
+    [
+        "struct { unsigned low : 9; } bits{1}; bits.low <<= *out; *out = bits.low;",
+        "Of<Of<int>> x{{1}}; *out = x.a.a << *out;",
+    ],
     ids=["bit-field", "template"],
 )
 def test_what_only_looks_like_a_plain_shift_still_compiles(statement):

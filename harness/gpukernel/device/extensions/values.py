@@ -20,7 +20,7 @@ MOST_AXES = 16
 Kind = enum.IntEnum("Kind", "none integer real boolean text integers options tensor list", start=0)
 _DTYPES = {  # by c10::ScalarType
     **dict(enumerate("uint8 int8 int16 int32 int64 fp16 fp32 fp64".split())),
-    **{9: "complex64", 10: "complex128", 11: "bool", 15: "bf16"},
+    9: "complex64", 10: "complex128", 11: "bool", 15: "bf16",
     **dict(enumerate("bf8 fp8 bf8_fnuz fp8_fnuz uint16 uint32 uint64".split(), 23)),
 }
 _CODES = {name: code for code, name in _DTYPES.items()}

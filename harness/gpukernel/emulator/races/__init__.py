@@ -14,7 +14,6 @@ from gpukernel.core.races import CAUSE, NamedArray, Race, Watch, describe
 from gpukernel.emulator.races import reports
 from gpukernel.emulator.runtime import RUNTIME
 
-
 _MOST_ARRAYS = 256
 
 
