@@ -85,9 +85,8 @@ class Graph:
         modules = [each for each in self.sources() if each.endswith(".py")]
         by_name = defaultdict(list)
         for path in modules:
-            by_name[Path(stem := path.removesuffix(".py").removesuffix("/__init__")).name].append(
-                (stem, path)
-            )
+            stem = path.removesuffix(".py").removesuffix("/__init__")
+            by_name[Path(stem).name].append((stem, path))
         for path in modules:
             if path not in self._imports:
                 self._imports[path] = [*_imported_by(Path(path))]

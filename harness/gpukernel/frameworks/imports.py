@@ -44,7 +44,7 @@ class _Watcher:
 
             def execute_then_tell(module: ModuleType) -> None:
                 execute(module)
-                if self in sys.meta_path:  # type: ignore[comparison-overlap]
+                if self in sys.meta_path:
                     self._imported()
 
             loader.exec_module = execute_then_tell

@@ -32,9 +32,9 @@ def active(device: Device) -> Iterator[None]:
         *((torch, name, _on_the_cpu(getattr(torch, name))) for name in _FACTORIES),
         *((torch.Tensor, name, _on_the_cpu(getattr(torch.Tensor, name))) for name in _METHODS),
         (torch, "Generator", _Generator),
-        (torch.cuda.device, "__init__", lambda guard, device: vars(guard).update(idx=-1, prev_idx=-1)),
+        (torch.cuda.device, "__init__", lambda guard, device: guard.__dict__.update(idx=-1, prev_idx=-1)),
         (torch.Tensor, "cuda", lambda tensor, *_, **__: tensor),
-        (torch.Tensor, "is_cuda", property(_for_users(real_is_cuda.__get__, lambda _: True))),  # type: ignore[attr-defined]
+        (torch.Tensor, "is_cuda", property(_for_users(real_is_cuda.__get__, lambda _: True))),
         *(
             (torch.cuda, name, _for_users(getattr(torch.cuda, name), each))
             for name, each in _queries(device).items()
@@ -105,6 +105,6 @@ class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
         return isinstance(instance, cls.__base__)
 
 
-class _Generator(torch.Generator, metaclass=_AnyGenerator):
+class _Generator(torch.Generator, metaclass=_AnyGenerator):  # type: ignore[misc]
     def __new__(cls, device: object = "cpu") -> Any:
         return torch._C.Generator()

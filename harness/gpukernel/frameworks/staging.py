@@ -80,7 +80,7 @@ class _Copy:
 
 
 def _bytes(address: int, count: int) -> _Bytes:
-    return np.frombuffer((ctypes.c_uint8 * count).from_address(address), np.uint8)
+    return np.asarray((ctypes.c_uint8 * count).from_address(address), np.uint8)
 
 
 def _span(name: str, tensor: Any) -> _Span | None:

@@ -170,4 +170,4 @@ def _scalar(kind: str, value: Any) -> bytes:
     if kind[0] == "f":
         return scalar_bytes(value, dtypes.resolve(kind))
     size = max(int(kind[1:]) // 8, 1)
-    return (int(value) % 256**size).to_bytes(size, "little")
+    return int(int(value) % 256**size).to_bytes(size, "little")

@@ -6,6 +6,7 @@ import dataclasses
 import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from gpukernel.core import dtypes
 from gpukernel.core.gemm import Gemm, cdiv
@@ -26,7 +27,8 @@ _MOST_CTAS = (2**31 - 1, 2**16 - 1)
 
 def packed_problem(problem: Gemm, names: Sequence[str]) -> Gemm:
     """The problem that is left once the operands `names` are copied."""
-    orders, leading = dict(zip("abc", problem.layout, strict=True)), {}
+    orders = dict(zip("abc", problem.layout, strict=True))
+    leading: dict[str, Any] = {}
     per_line = LINE_BYTES // _element_size(problem)
     for name in names:
         if must_transpose(problem, name):

@@ -97,7 +97,7 @@ class Inputs(ABC):
         return answer
 
     def _signs(self, shape: tuple[int, ...]) -> Numbers:
-        return np.subtract(self._random.integers(0, 2, shape, np.int8) * np.int8(2), np.int8(1))
+        return np.where(self._random.integers(0, 2, shape, np.int8), np.int8(1), np.int8(-1))
 
     def _integers(self) -> Numbers:
         return self._random.integers(-8, 9, self._kv_shape, np.int8).astype(self._dtype)

@@ -168,4 +168,4 @@ def _shifted_by(shift: Callable[[Numbers], Any], at: Rows) -> Numbers:
 
 def _undivided(at: Rows) -> Numbers:
     logits = at.head.logits()
-    return np.matmul(np.nan_to_num(np.exp(logits - logits.max(axis=1, keepdims=True))), at.head.v)
+    return np.asarray(np.nan_to_num(np.exp(logits - logits.max(axis=1, keepdims=True))) @ at.head.v)

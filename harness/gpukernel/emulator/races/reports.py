@@ -107,6 +107,10 @@ def _place(report: _Report) -> str:
     name, offset = _text(report.variable), report.address
     if report.element_bytes:
         return f"element {offset // report.element_bytes} of {name}, in shared memory"
+    # PTX declares bytes, so only the accesses tell how wide an element is.
+    width = min((each.bytes for each in (report.earlier, report.later) if each.bytes and not each.is_unit), default=0)
+    if name and report.is_shared and 0 < width <= 8:
+        return f"element {offset // width} of {name}, in shared memory (counting in {width} bytes)"
     if name or report.is_shared:
         return f"byte {offset} of {name or 'shared memory'}"
     return (
@@ -126,7 +130,10 @@ def _hint(kind: str, report: _Report) -> str:
     if kind != "unordered":
         return ""
     if later.is_unit:
-        return "a barrier, or a wait on an mbarrier, before the asynchronous operation is issued"
+        return (
+            "a barrier, or a wait on an mbarrier, before the asynchronous operation is issued; "
+            "if the other access is to come after it, a wait for the right phase of its mbarrier"
+        )
     barrier = _BARRIERS[report.distance]
     if earlier.op in _COPIES:
         return f"a wait shows a copy to its own thread alone, so it also needs {barrier}"

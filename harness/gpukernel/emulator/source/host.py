@@ -32,6 +32,7 @@ SEMANTICS = (
 )
 # Each access first calls the engine, for volatiles and for the race detector, whose reports need its line.
 INSTRUMENTATION = (
+    "-gdwarf-4",  # addr2line names the wrong file from some of DWARF 5's tables
     "-g1",
     "-Wl,--build-id",
     "-fno-optimize-sibling-calls",

@@ -1,8 +1,8 @@
 """Every instruction form that is run on both a card and the emulator, by name.
 
-In a form's text, `=type` is a result, `?type` an operand, and `~type` a register of a matrix; `*4` makes a vector.
-%cell is the address of 16 bytes of the thread's own, and %shared that of 16 KiB. The patterns spell more forms than
-PTX has: benchmarks/ptx_agreement.py keeps those that the assembler takes.
+In a form's text, `=type` is a result, `?type` an operand, and `~type` a register of a matrix; `*4` makes a
+vector. %cell is the address of 16 bytes of the thread's own, and %shared that of 16 KiB. The patterns spell
+more forms than PTX has: benchmarks/ptx_agreement.py keeps those that the assembler takes.
 """
 
 import itertools
@@ -45,7 +45,8 @@ PATTERNS = [
     ("bmsk.{clamp,wrap}.b32", "0 count count"),
     ("prmt.b32{,.f4e,.b4e,.rc8,.ecl,.ecr,.rc16}", "0 0 0 0"),
     (f"{{add,sub,mul}}{ROUNDING}{{,.ftz}}{{,.sat}}.{FLOAT}", "0 0 0"),
-    (f"{{fma,mad}}{ROUNDING}{{,.ftz}}{{,.sat,.relu}}.{FLOAT}", "0 0 0 0"),
+    (f"{{fma,mad}}{ROUNDING}{{,.ftz}}{{,.sat}}.{{f32,f64}}", "0 0 0 0"),
+    (f"fma.rn{{,.ftz}}{{,.sat,.relu}}.{HALF}", "0 0 0 0"),
     ("div.{approx,full,rn,rz,rm,rp}{,.ftz}.{f32,f64}", "0 0 0"),
     ("{rcp,sqrt}.{approx,rn,rz,rm,rp}{,.ftz}.{f32,f64}", "0 0"),
     (f"{{rsqrt,sin,cos,lg2,ex2,tanh}}.approx{{,.ftz}}.{FLOAT}", "0 0"),

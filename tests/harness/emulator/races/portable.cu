@@ -155,7 +155,7 @@ TWINS(volatile_flag) {
   if (T == 0) ready = 0;
   __syncthreads();
   if (T == 32) {
-    value = 5;  // volatile_flag
+    value = *flags;  // volatile_flag
     if (!fault) __threadfence_block();
     ready = 1;
   } else if (T == 0) {

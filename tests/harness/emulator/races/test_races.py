@@ -15,7 +15,7 @@ WORDS = {
     "narrow_mask": r"fix: __syncwarp\(\)",
     "volatile_exchange": "volatile does not keep",
     "deserter": "exits without reaching the barrier",
-    "plain_sum": r"on data\[\d+\](.|\n)*fix: an atomic",
+    "plain_sum": r"on argument 1\[\d+\](.|\n)*fix: an atomic",
     "block_scope": "not atomic between blocks",
     "no_acquire": r"__threadfence\(\) on both sides",
     "copy_not_awaited": "cp.async.wait_group",

@@ -15,7 +15,7 @@ void land_on(const Warp& warp, Mbarrier& barrier, Task* task);
 
 // copies.cpp
 void land_in_group(Warp& warp, int lane, Task* task);
-void reduce_bytes(char* to, const char* from, size_t bytes, AtomicOperation operation, Type type);
+void reduce_bytes(char* to, const char* from, size_t bytes, AtomicOperation operation, Type type, bool flushes = false);
 // The blocks that a copy to shared memory goes to, as ranks in the cluster.
 u32 receivers_of(const Instruction& instruction, const Warp& warp, int lane, u32 address, Operand multicast_mask);
 inline u32 in_peer(u32 address, int rank) { return low_bits(address, PEER_SHIFT) | (rank + 1) << PEER_SHIFT; }

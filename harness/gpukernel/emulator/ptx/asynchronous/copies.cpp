@@ -109,13 +109,13 @@ static HANDLER(wait_for_bulk) {
     if (warp.watch) races::wait_group(warp.watched(lanes), races::Group::bulk, instruction.offset, instruction.mode);
 }
 
-void reduce_bytes(char* to, const char* from, size_t bytes, AtomicOperation operation, Type type) {
+void reduce_bytes(char* to, const char* from, size_t bytes, AtomicOperation operation, Type type, bool flushes) {
     if (operation == EXCHANGE) return void(memmove(to, from, bytes));
     for (size_t size = bytes_of(type), done = 0; done < bytes; done += size) {
         u64 old = 0, operand = 0;
         memcpy(&old, to + done, size);
         memcpy(&operand, from + done, size);
-        old = combined(operation, type, old, operand);
+        old = combined(operation, type, old, operand, flushes);
         memcpy(to + done, &old, size);
     }
 }

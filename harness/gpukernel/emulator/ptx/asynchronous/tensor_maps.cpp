@@ -16,6 +16,7 @@ static_assert(sizeof(TensorMap) == 128);
 
 // By CUtensorMapDataType.
 static const Type DATA_TYPES[] = {U8, U16, U32, S32, U64, S64, F16, F32, F64, BF16, F32, TF32, TF32};
+constexpr int F32_FTZ = 10, TF32_FTZ = 12;
 constexpr u32 DATA_TYPE_COUNT = sizeof DATA_TYPES;
 
 static bool is_valid(const TensorMap& map) {
@@ -85,7 +86,7 @@ struct Box {
         for (u32 row = 0, count = rows(); row < count; ++row, address += pitch()) {
             const Run run = run_of(row);
             exchange(buffer, shared, address, false);
-            reduce_bytes(run.start, buffer + run.skipped, run.bytes, operation, type == TF32 ? F32 : type);
+            reduce_bytes(run.start, buffer + run.skipped, run.bytes, operation, type == TF32 ? F32 : type, map.data_type == F32_FTZ || map.data_type == TF32_FTZ);
         }
     }
 };

@@ -61,7 +61,7 @@ static HANDLER(atomic) {
         }
     }
     if (changed) warp.worker->note_progress();
-    else if (instruction.site.op == races::Op::atomic) note_poll(instruction, warp, lanes, digest);
+    else if (instruction.site.op != races::Op::reduction) note_poll(instruction, warp, lanes, digest);
 }
 
 DECODER(decode_atomic) {
@@ -76,7 +76,8 @@ DECODER(decode_atomic) {
     if (type == B128) type = B64, count = 2;
     if (count * bytes_of(type) > 16) decoder.lacking();
     const Address address = decoder.address(decoder[returns], space);
-    decoder.accesses(returns ? races::Op::atomic : races::Op::reduction, count * bytes_of(type));
+    const bool is_conditional = compares || operation == MIN || operation == MAX;
+    decoder.accesses(is_conditional ? races::Op::conditional : returns ? races::Op::atomic : races::Op::reduction, count * bytes_of(type));
     decoder.kernel.communicates |= space <= GLOBAL;
     if (returns && decoder[0].form != Argument::SINK) decoder.add_vector(decoder[0], count, type, true);
     else for (int index = 0; index < count; ++index) decoder.add(decoder.temporary(width_for(type)));

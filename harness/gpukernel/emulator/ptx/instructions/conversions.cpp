@@ -71,7 +71,7 @@ static u64 float_as_integer(double value, const Instruction& instruction) {
 static u64 convert_element(u64 bits, const Instruction& instruction) {
     const Type from = TYPES[instruction.source_type].element, to = TYPES[instruction.type].element;
     const int flags = instruction.flags;
-    if (flags & FLUSHES && from == F32) bits = flushed(bits, F32);
+    if (flags & FLUSHES && from == F32 && to != F16) bits = flushed(bits, F32);
     double value = is_float(from) ? value_of(bits, from) : integer_as_double(widened(bits, from), instruction);
     if (flags & TO_WHOLE) {
         const Rounding rounding = instruction.rounding;

@@ -16,6 +16,10 @@ static LANEWISE(multiply_f32, float, float, canonical(a * b))
 static LANEWISE(fma_f32, float, float, canonical(__builtin_fmaf(a, b, c)))
 static LANEWISE(divide_f32, float, float, canonical(a / b))
 static LANEWISE(fma_f64, double, double, __builtin_fma(a, b, c))
+// A card flushes a product that is tiny before it is rounded, even if it would round up to a normal number.
+static inline float unless_tiny(float rounded, double exact) { return __builtin_fabs(exact) < 0x1p-126 ? __builtin_copysignf(0, rounded) : canonical(rounded); }
+static LANEWISE(multiply_ftz_f32, float, float, unless_tiny(a * b, double(a) * b))
+static LANEWISE(fma_ftz_f32, float, float, unless_tiny(__builtin_fmaf(a, b, c), double(a) * b + c))
 LANEWISE(flush_f32, u32, u32, a & 0x7f800000 ? a : a & 0x80000000)
 LANEWISE(saturate_f32, float, float, a > 0 ? (a < 1 ? a : 1.0f) : 0.0f)
 
@@ -71,9 +75,10 @@ static u64 narrow_element(Type type, u64 a, u64 b, u64 c, const Instruction& ins
     const bool flushes = instruction.flags & FLUSHES;
     if (flushes) a = flushed(a, type), b = flushed(b, type), c = flushed(c, type);
     double result = evaluate(value_of(a, type), value_of(b, type), value_of(c, type), instruction);
+    if (flushes && fabs(result) < value_of(u64(1) << TYPES[type].fraction_bits, type)) result = copysign(0, result);
     if (instruction.flags & SATURATES) result = result > 0 ? lesser(result, 1.0) : 0;
     if (instruction.flags & RELU && result <= 0) result = 0;
-    return rounded_to(type, result, instruction.rounding, {false, flushes});
+    return rounded_to(type, result, instruction.rounding);
 }
 
 static SCALAR(narrow_arithmetic) {
@@ -133,6 +138,7 @@ COLD static void read_modifiers(Decoder& decoder, Operation operation) {
 COLD static Pure whole_warp_form(const Instruction& common) {
     static const Pure SINGLES[] = {add_f32, subtract_f32, multiply_f32, fma_f32, fma_f32, divide_f32};
     if (common.rounding != NEAREST_EVEN || common.flags & ~FLUSHES) return nullptr;
+    if (common.type == F32 && common.flags && common.mode >= TIMES && common.mode <= MAD) return common.mode == TIMES ? multiply_ftz_f32 : fma_ftz_f32;
     if (common.type == F64) return common.mode == FMA ? fma_f64 : nullptr;
     return common.type != F32 ? nullptr : common.mode <= DIVIDE ? SINGLES[common.mode] : common.mode == MAX_OF ? max_f32 : nullptr;
 }
@@ -141,6 +147,7 @@ __attribute__((cold, optimize("O0"))) void decode_float_arithmetic(Decoder& deco
     const int operation = decoder.opcode.index_in(OPERATIONS);
     const Type type = decoder.type(operation < 0 ? 0 : any_of(F32, F64) | HALVES);
     read_modifiers(decoder, Operation(operation));
+    if (type != F32 && type != F64 && decoder.common.rounding != NEAREST_EVEN) decoder.lacking();  // ptxas takes some, but PTX has none
     const int sources = SOURCE_COUNTS[operation];
     if (decoder.count() == 4 && (operation == MIN_OF || operation == MAX_OF)) decoder.lacking();
     decoder.expect(1 + sources);

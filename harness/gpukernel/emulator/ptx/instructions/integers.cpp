@@ -49,7 +49,7 @@ static SCALAR(arithmetic) {
     return is_pair(instruction.type) ? low | compute(type, a >> 16, b >> 16, 0, instruction) << 16 : low;
 }
 
-// In a subtraction, the flag is a borrow.
+// A subtraction sets the flag if it does not borrow.
 static HANDLER(with_carry) {
     const Operand* operands = instruction.operands;
     const int bits = bits_of(instruction.type);
@@ -60,7 +60,7 @@ static HANDLER(with_carry) {
             a = low_bits(product(widened(a, instruction.type), widened(b, instruction.type), instruction.type, instruction.flags), bits);
             b = warp.get(operands[3], lane);
         }
-        const Wide result = instruction.mode == DIFFERENCE ? a - b - carry : a + b + carry;
+        const Wide result = instruction.mode == DIFFERENCE ? a + low_bits(~u64(b), bits) + (instruction.flags & CARRY_IN ? carry : 1) : a + b + carry;
         warp.set(operands[0], lane, result);
         if (instruction.flags & CARRY_OUT) warp.carry = (warp.carry & ~bit(lane)) | Lanes(result >> bits & 1) << lane;
     }

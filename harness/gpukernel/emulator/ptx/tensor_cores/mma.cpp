@@ -102,8 +102,11 @@ static HANDLER(spread_sparse) {
             const int chunk = piece / pieces, holder = size == 2 ? instruction.offset * chunks + chunk : 2 * (instruction.offset + chunk) + lower;
             const u32 field = metadata[4 * quad + holder % 4] >> (size == 2 ? 16 * lower : 0) >> piece % pieces * 2 & 3;
             const int place = piece / 2 * 4 + field;
-            memcpy(warp.at<char>(dense[place / pieces * 2 + lower]) + quad * CHUNK_BYTES + place % pieces * size,
-                   warp.at<char>(sparse[2 * chunk + lower]) + quad * CHUNK_BYTES + piece % pieces * size, size);
+            char* to = warp.at<char>(dense[place / pieces * 2 + lower]) + quad * CHUNK_BYTES + place % pieces * size;
+            memcpy(to, warp.at<char>(sparse[2 * chunk + lower]) + quad * CHUNK_BYTES + piece % pieces * size, size);
+            const bool has_sign = size == 2 && (instruction.source_type != TF32 || piece % 2);
+            const bool has_more = instruction.source_type == TF32 && has_sign && to[-1] & 0xe0;
+            if (has_sign && !to[0] && !to[1] && !has_more) to[1] = char(0x80);  // see Arithmetic::is_sparse
         }
     }
 }
@@ -119,6 +122,8 @@ COLD static void make_dense(Decoder& decoder, Arithmetic& arithmetic, Operand* a
     decoder.add(metadata);
     Instruction& spread = decoder.emit(spread_sparse);
     spread.count = chunks;
+    spread.source_type = arithmetic.a;
+    arithmetic.is_sparse = true;
     spread.mode = bits >= 16 ? 2 : 1;
     spread.offset = decoder.immediate(decoder[5]) % 4;
     arithmetic.chunks_per_sum = lesser(2 * arithmetic.chunks_per_sum, arithmetic.chunks);

@@ -93,7 +93,7 @@ template <class Visit> static inline void for_each_word(const Arithmetic& arithm
         _Pragma("GCC unroll 4") for (int word = 0; word < 4; ++word) visit((4 * chunk + word) * ROWS, chunk * WARP + word);
 }
 
-static u32 kept_bits(const Arithmetic& arithmetic) { return ~0u << greater(23 - arithmetic.fraction_bits, 0); }
+static u32 kept_bits(const Arithmetic& arithmetic) { return arithmetic.sum == F16 ? ~0u : ~0u << greater(23 - arithmetic.fraction_bits, 0); }
 
 COLD static u32 one_sum(const Arithmetic& arithmetic, const RowsOfA& a, const ColumnsOfB& b, int chunk, int row, int column, u32 c) {
     double terms[1 + 16 * MAX_CHUNKS] = {as<float>(c)}, plain = terms[0], total = 0;
@@ -102,6 +102,7 @@ COLD static u32 one_sum(const Arithmetic& arithmetic, const RowsOfA& a, const Co
     for_each_word(arithmetic, chunk, [&](int in_a, int in_b) {
         in_a += row, in_b += 4 * column;
         for (int part = 0; part < 32 / bits_of(arithmetic.a); ++part) {
+            if (arithmetic.is_sparse && !as<u32>(a.values[part][in_a])) continue;
             plain += terms[count++] = double(a.values[part][in_a]) * b.values[part][in_b];
             largest = greater(largest, ((const int16_t*)&a.exponents[part / 2][in_a])[part % 2] + ((const int16_t*)&b.exponents[part / 2][in_b])[part % 2]);
         }
@@ -155,6 +156,7 @@ template <int PARTS> static void add_products(const Arithmetic& arithmetic, cons
         const int column = index / ROWS, row = index % ROWS;
         if (doubtful[column][row]) all[index] = one_sum(arithmetic, a, b, chunk, row, column, sums[column][row]);
     }
+    if (to_odd) for (int index = 0; index < COLUMNS * ROWS; ++index) all[index] *= all[index] != 0x80000000;  // fp16 sums never give -0
     memcpy(sums, results, sizeof sums);
 }
 

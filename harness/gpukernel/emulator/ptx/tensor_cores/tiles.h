@@ -15,6 +15,7 @@ struct Arithmetic {
     int chunks;
     int chunks_per_sum, fraction_bits;  // of floating point: what is added at once, and the bits kept of each term
     bool saturates, negates, xors;
+    bool is_sparse;  // +0 in A then stands for an absent element, which even an infinity leaves as it is
 };
 Arithmetic arithmetic_for(Decoder& decoder, Type a, Type b, Type sum, int k);
 
