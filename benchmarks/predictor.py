@@ -1,6 +1,6 @@
 """How long ranking and picking take: python benchmarks/predictor.py [--live]
 
-`--live` needs an H200. It times every candidate on the 20 held-out shapes of hopper.py, whose N and K are
+`--live` needs an H100 or H200. It times every candidate on the layers that hopper.py draws, whose N and K are
 in no sweep, and scores the models' picks.
 """
 
@@ -10,7 +10,7 @@ import sys
 import timeit
 import warnings
 
-from hopper import HELD_OUT
+from held_out import draw_layers
 
 from gpukernel import Gemm, open_device
 from gpukernel.audit import check_model_live
@@ -51,20 +51,23 @@ def picking():
     return picked - given < 1e-5
 
 
-def live(dtype):
-    problems = [Gemm(*shape, dtype=dtype, scales="tensor" if dtype == "fp8" else None) for shape in HELD_OUT]
+def live(dtype, seed):
+    shapes = draw_layers(seed, 48)
+    problems = [Gemm(*shape, dtype=dtype, scales="tensor" if dtype == "fp8" else None) for shape in shapes]
     folder = model_dir(f"gemm_universal_{dtype}_sm90")
     figures = check_model_live(open_device(), folder, family, problems, mean=0, p10=0)
     print(f"{dtype}, live: mean {figures['mean']:.1%}, tenth percentile {figures['p10']:.1%}", flush=True)
-    return figures["mean"] >= 0.98 and figures["p10"] >= 0.95
+    return figures["mean"] >= 0.985 and figures["p10"] >= 0.96
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--live", action="store_true")
+    parser.add_argument("--seed", type=int, default=0, help="of the layers")
+    options = parser.parse_args()
     held = [*map(ranking, ("gemm_universal_bf16_sm90", "gemm_universal_fp8_gfx950")), picking()]
-    if parser.parse_args().live:
-        held += map(live, ("bf16", "fp16", "fp8"))
+    if options.live:
+        held += [live(dtype, options.seed) for dtype in ("bf16", "fp8")]
     return not all(held)
 
 

@@ -1,7 +1,7 @@
-"""Prints the shapes of the sm_90 sweeps: python models/draw_shapes.py [more] > shapes.txt
+"""Prints the shapes of the sm_90 sweeps: python models/draw_shapes.py [SEED] > shapes.txt
 
-Most are layers of the built-in models; `more` gives layers of other dense models instead.
-None has the N and K of a shape in benchmarks/hopper.py.
+They are layers of real models at the odd token counts that servers see. None has the N and K of a layer
+in benchmarks/held_out.py.
 """
 
 import random
@@ -11,7 +11,7 @@ from pathlib import Path
 from gpukernel.shapes import model_gemms
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
-from hopper import HELD_OUT, STANDARD
+from held_out import layers
 
 MODELS = ("Qwen/Qwen3-32B", "deepseek-ai/DeepSeek-V3", "zai-org/GLM-5.1", "meta-llama/Meta-Llama-3-70B")
 # The hidden size, the MLP's, and the widths of the queries and of the keys.
@@ -26,39 +26,24 @@ OTHER_MODELS = {
     "Gemma-2-27B": (4608, 36864, 4096, 2048),
     "Mixtral-8x22B": (6144, 16384, 6144, 1024),
 }
-TOKENS = (
-    (1, 2, 4, 8, 16, 24, 32),
-    (48, 64, 96, 128, 192, 256),
-    (320, 384, 512, 768, 1024),
-    (1536, 2048, 3000, 4096, 8192),
-)
-OTHER_SIDES = (1024, 1536, 2048, 2560, 3072, 4096, 5632, 8192, 11008, 14336)
-MOST_OPERATIONS, MOST_WEIGHTS = 6e11, 2**28
+# One count is drawn from each of three stretches. They are shortest where picks are hardest.
+TOKEN_STRETCHES = ((1, 12), (12, 64), (64, 200), (200, 500), (500, 1200), (1200, 3000), (3000, 8192))
+MOST_OPERATIONS, MOST_WEIGHTS = 8e11, 2**29
 
 
-def built_in_layers(draw):
+def built_in_layers():
     gemms = (each for model in MODELS for tp in (1, 2, 4, 8) for each in model_gemms(model, tp=tp, tokens=1))
-    layers = {(each.n, each.k) for each in gemms}
-    return layers | {(draw.choice(OTHER_SIDES), draw.choice(OTHER_SIDES)) for _ in range(16)}
+    return {(each.n, each.k) for each in gemms}
 
 
-def other_layers():
-    for hidden, mlp, queries, keys in OTHER_MODELS.values():
-        for tp in (1, 2, 4, 8):
-            yield from (((queries + 2 * keys) // tp, hidden), (hidden, queries // tp))
-            yield from ((2 * mlp // tp, hidden), (hidden, mlp // tp))
-
-
-def shapes(more):
-    draw = random.Random(0)
-    layers = built_in_layers(draw)
-    layers = set(other_layers()) - layers if more else layers
-    for n, k in sorted(layers - {(n, k) for _, n, k in STANDARD + HELD_OUT}):
-        for counts in draw.sample(TOKENS, 3) if more else TOKENS:
-            fitting = [m for m in counts if 2 * m * n * k <= MOST_OPERATIONS]
-            if fitting and n * k <= MOST_WEIGHTS and k % 16 == n % 8 == 0:
-                yield draw.choice(fitting), n, k
+def shapes(seed):
+    draw = random.Random(seed)
+    for n, k in sorted({*built_in_layers(), *layers(OTHER_MODELS)} - {*layers()}):
+        counts = [round(low * (high / low) ** draw.random()) for low, high in TOKEN_STRETCHES]
+        fitting = [m for m in counts if 2 * m * n * k <= MOST_OPERATIONS]
+        if n * k <= MOST_WEIGHTS and k % 16 == n % 8 == 0:
+            yield from ((m, n, k) for m in sorted(draw.sample(fitting, min(3, len(fitting)))))
 
 
 if __name__ == "__main__":
-    print("\n".join("x".join(map(str, shape)) for shape in shapes(sys.argv[1:] == ["more"])))
+    print("\n".join("x".join(map(str, shape)) for shape in shapes(int(sys.argv[1]) if sys.argv[1:] else 0)))

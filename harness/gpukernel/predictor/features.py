@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukernel.predictor.requests import Columns
+from gpukernel.predictor.requests import CATEGORIES, Columns
 
 # Composable Kernel's figures for gfx950. Its models divide by this LDS size, though the card has more.
 HARDWARE = {
@@ -112,13 +112,19 @@ def _of_schedule(f: Mapping[str, Any], size: float) -> dict[str, Any]:
     )
     waves, busy = np.ceil(blocks / slots), np.minimum(blocks, slots)
     steps = np.ceil(f["num_tiles_k"] / f["split_k"])
+    last_wave = blocks - (waves - 1) * slots
+    # With stream-K, all SMs share the last wave's tiles, and spend a few steps on handing sums on.
+    is_streamed = f["scheduler"] == CATEGORIES["scheduler"].index("streamk")
+    sharers = np.where(is_streamed, np.minimum(slots / last_wave, 8), 1)
+    all_steps = (waves - 1 + 1 / sharers) * steps + is_streamed * (3 + 2 * sharers)
+    busy = np.minimum(busy * sharers, slots)
     fetched = (f["tile_m"] / f["cluster_n"] + f["tile_n"] / f["cluster_m"]) * f["tile_k"] * size
     least_bytes = f["batch"] * ((f["M"] + f["N"]) * f["K"] * size + 2 * f["M"] * f["N"])
-    work = waves * steps * f["tile_volume"] * size
+    work = all_steps * f["tile_volume"] * size
     # In cycles, by round figures for any large card. A model learns the ratio to this.
     limits = (
         work / 8192,
-        waves * steps * f["lds_usage_estimate"] / 64,
+        all_steps * f["lds_usage_estimate"] / 64,
         blocks * steps * fetched / 4096,
         least_bytes / 2048,
     )
@@ -132,7 +138,9 @@ def _of_schedule(f: Mapping[str, Any], size: float) -> dict[str, Any]:
         "busy": busy,
         "k_steps": steps,
         "wave_fill": blocks / (waves * f["hw_num_cus"]),
-        "last_wave_fill": (blocks - (waves - 1) * slots) / slots,
+        "last_wave_fill": last_wave / slots,
+        "tail_sharers": sharers,
+        "steps_in_all": all_steps,
         "useful_m": f["M"] / (along_m * f["cluster_m"] * f["tile_m"]),
         "useful_n": f["N"] / (along_n * f["cluster_n"] * f["tile_n"]),
         "tile_x": np.where(swapped, f["tile_n"], f["tile_m"]),

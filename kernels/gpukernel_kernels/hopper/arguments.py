@@ -11,7 +11,6 @@ class Eviction(enum.IntEnum):
 
     NORMAL = 0x16F0 << 48
     FIRST = 0x12F0 << 48
-    LAST = 0x14F0 << 48
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -30,10 +29,6 @@ def divisor(value: int) -> Divisor:
     """Division as a product and a shift, exact below 2**31 (Granlund and Montgomery, 1994)."""
     shift = 31 + (value - 1).bit_length()
     return Divisor(value, -(-(1 << shift) // value), shift)
-
-
-class Lookahead(ctypes.Structure):
-    _fields_ = _fields(ctypes.c_int, "steps readers")
 
 
 class Tail(ctypes.Structure):
@@ -56,10 +51,5 @@ class Arguments(ctypes.Structure):
         *_fields(ctypes.c_double, "wide_alpha wide_beta"),
         *_fields(ctypes.c_float, "alpha beta"),
         ("tail", Tail),
-        *_fields(Lookahead, "ahead_x ahead_y"),
-        *_fields(ctypes.c_void_p, "x y"),
-        *_fields(ctypes.c_int64, "ldx ldy"),
-        *_fields(ctypes.c_int, "warm_steps warm_shift warm_c"),
-        ("stagger", ctypes.c_int),
         ("pairs_aligned", ctypes.c_int),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 
 from gpukernel.configs.wgmma import WIDEST_INSTRUCTION
@@ -11,7 +12,7 @@ from gpukernel.core.gemm import Gemm, cdiv
 from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, by_warps, promotes, sum_bytes, tile_k
 from gpukernel_kernels.hopper.tail import plan_tail
 
-_CANDIDATES = 28
+_CANDIDATES = 32
 _HEIGHTS = {64: 1, 128: 2, 192: 3, 256: 2}  # with the consumers that share them
 _WIDTHS = range(8, 257, 8)
 _MOST_SUMS = {1: 208, 2: 208, 3: 128}
@@ -49,37 +50,32 @@ def cost(member: Member, problem: Gemm, sm_count: int, fast: bool) -> float:
     turns, area = patches_x * patches_y * problem.batch, member.tile_x * member.tile_y
     # Clusters stay within a GPC, so large ones leave some unused.
     at_once = max(1, (sm_count if member.cluster <= 2 else sm_count * 10 // 11) // member.cluster)
-    waves, busy = cdiv(turns, at_once), min(turns, at_once) * member.cluster
-    fetched = (member.tile_x / member.cluster_y + member.tile_y / member.cluster_x) * LINE_BYTES * busy
-    step = (
-        _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200)
-        + fetched / 97000
-    )
-    if problem.dtype == "fp64" or by_warps(problem, fast):
-        step = area / (8 if problem.dtype == "fp64" else 4) * (1 + 8 / member.tile_y + 8 / member.tile_x)
-    # At its power limit, a card with idle SMs runs the others faster.
-    load = 0.7 * waves + 0.3 * turns * member.cluster / sm_count
-    main = load * cdiv(cdiv(problem.k, tile_k(problem)), member.split_k) * step
-    if member.stream_k:
-        tail = plan_tail(member, problem, at_once, fast)
-        if not tail:
-            return float("inf")
-        fetched *= at_once * member.cluster / busy
-        if not by_warps(problem, fast):
-            step = (
-                _slowest(area / 32 * (1 + 8 / member.mma_y), member.stage_bytes / 77, fetched / 7200)
-                + fetched / 97000
-            )
-        main = ((waves - 1) * cdiv(problem.k, tile_k(problem)) + tail.steps) * step + 1500
+    waves, k_steps = cdiv(turns, at_once), cdiv(problem.k, tile_k(problem))
+    if not member.stream_k:
+        # At its power limit, a card with idle SMs runs the others faster.
+        load = 0.7 * waves + 0.3 * turns * member.cluster / sm_count
+        main = load * cdiv(k_steps, member.split_k) * _step(member, problem, min(turns, at_once), fast)
+    elif tail := plan_tail(member, problem, at_once, fast):
+        main = ((waves - 1) * k_steps + tail.steps) * _step(member, problem, at_once, fast) + 1500
+    else:
+        return math.inf
     if member.split_k > 1:
         end = 310 * member.split_k + area / 6.3
     else:
-        end = (
-            area
-            / 5
-            * (1 + 0.14 * (member.tile_y > 32 and member.tile_y % 32 > 0) + 0.23 * (member.fragments > 32))
-        )
+        has_narrow_boxes = member.tile_y > 32 and member.tile_y % 32 > 0
+        end = area / 5 * (1 + 0.14 * has_narrow_boxes + 0.23 * (member.fragments > 32))
     return _slowest(main, problem.bytes_moved / 2200) + waves * end + 240 * (member.cluster > 1)
+
+
+def _step(member: Member, problem: Gemm, clusters: int, fast: bool) -> float:
+    """The cycles of one step of K, while so many clusters compete for L2."""
+    if by_warps(problem, fast):
+        rate = 8 if problem.dtype == "fp64" else 4
+        return member.area / rate * (1 + 8 / member.tile_y + 8 / member.tile_x)
+    lines = member.tile_x / member.cluster_y + member.tile_y / member.cluster_x
+    fetched = lines * LINE_BYTES * clusters * member.cluster
+    tensor_cores = member.area / 32 * (1 + 8 / member.mma_y)
+    return _slowest(tensor_cores, member.stage_bytes / 77, fetched / 7200) + fetched / 97000
 
 
 def _slowest(*limits: float) -> float:
@@ -100,11 +96,7 @@ def _tiles(problem: Gemm, fast: bool) -> Iterator[Member]:
                 continue
             if roundness == 8 and tile_y > 64 and (not swapped or size_y > 2048):
                 continue
-            if (
-                tile_y >= max(2 * size_y, 2 * step)
-                or tile_x * tile_y > 256 * 192
-                or (problem.dtype == "int8" and tile_y > 24 and tile_y % 16)
-            ):
+            if tile_y >= 2 * max(size_y, step) or tile_x * tile_y > 256 * 192:
                 continue
             sums = tile_x // (consumers * MMA_X) * tile_y // 2 * sum_bytes(problem) // 4
             for width in (tile_y, tile_y // 2):

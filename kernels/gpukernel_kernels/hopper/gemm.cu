@@ -58,27 +58,8 @@ hopper_gemm(const __grid_constant__ hopper::OperandMaps maps_x, const __grid_con
         prefetch_map(maps_x.edge), prefetch_map(maps_y.edge);
         if constexpr (EPILOGUE == Epilogue::staged) prefetch_map(map_c);
     }
-#if HOPPER_EARLY & 1
-    if (warp != LOADER_WARP) {
-        const int line = (warp - (warp > LOADER_WARP)) * 16;
-        if (line < sizeof(args) / 4 && reinterpret_cast<const u32*>(&args)[line] == 0x9e3779b1) __nanosleep(0);
-    }
-#endif
-#if HOPPER_AHEAD
-    if (warp < LOADER_WARP) warm_up(args);
-#endif
     initialise_barriers(warp);
 
-#if HOPPER_EARLY & 2
-    if (warp < LOADER_WARP) {
-        if constexpr (REBALANCE) grow_registers<CONSUMER_REGISTERS>();
-        consume(map_c, args, warp / 4);
-    } else {
-        if constexpr (REBALANCE) shrink_registers<PRODUCER_REGISTERS>();
-        if (warp == LOADER_WARP && elect_one()) load_operands(maps_x, maps_y, args);
-    }
-    return;
-#endif
     if (warp >= LOADER_WARP) {
         if constexpr (REBALANCE) shrink_registers<PRODUCER_REGISTERS>();
         if (warp == LOADER_WARP && elect_one()) load_operands(maps_x, maps_y, args);

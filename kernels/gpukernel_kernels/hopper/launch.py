@@ -38,26 +38,19 @@ class Traffic(NamedTuple):
     group_x: int  # see schedule.cuh
     evict_x: Eviction
     evict_y: Eviction
-    evict_c: Eviction = Eviction.NORMAL
-    promotion_x: int = 256  # the bytes that a miss fetches
-    promotion_y: int = 256
-    ahead_x: tuple[int, int] = (0, 1)
-    ahead_y: tuple[int, int] = (0, 1)
-    stagger: int = 0
-    handing: float = 1.0
-    warm: tuple[int, int, int] = (0, 7, 0)
-    balanced: bool = False
 
 
 def plan_traffic(member: Member, problem: Gemm, clusters: int) -> Traffic:
-    """Keep the patches in flight near a square, and let an operand that is read only once go first."""
+    """Keep the patches in flight near a square. An operand whose readers all run together goes first."""
     patches_x, patches_y = member.patches(problem)
     aspect = member.tile_y * member.cluster_y / (member.tile_x * member.cluster_x)
     groups = max(1, round(patches_x / math.sqrt(clusters * aspect)))
+    group_x = cdiv(patches_x, groups)
     evict_x, evict_y = (
-        Eviction.FIRST if readers == 1 else Eviction.NORMAL for readers in (patches_y, patches_x)
+        Eviction.FIRST if read_at_once else Eviction.NORMAL
+        for read_at_once in (group_x * patches_y <= clusters or patches_y == 1, groups == 1)
     )
-    return Traffic(cdiv(patches_x, groups), evict_x, evict_y)
+    return Traffic(group_x, evict_x, evict_y)
 
 
 def fitted(member: Member, problem: Gemm, stored_c: Array, fast: bool) -> Member:
@@ -93,24 +86,15 @@ def bind_member(member: Member, problem: Gemm, operands: Operands, fast: bool) -
     args.k_steps = cdiv(problem.k, tile_k(problem))
     occupancy = kernel.resident_blocks(block=member.threads, shared=memory.nbytes, cluster=cluster)
     at_once = max(1, occupancy // member.cluster)
-    traffic = plan_traffic(member, problem, at_once)
-    tail = plan_tail(member, problem, at_once, fast, traffic.handing) if member.stream_k else None
-    group_x, args.evict_x, args.evict_y, args.evict_c, *_, args.ahead_x, args.ahead_y, args.stagger = traffic[
-        :9
-    ]
-    args.warm_steps, args.warm_shift, args.warm_c = traffic.warm
+    group_x, args.evict_x, args.evict_y = plan_traffic(member, problem, at_once)
+    args.evict_c = Eviction.NORMAL
+    tail = plan_tail(member, problem, at_once, fast) if member.stream_k else None
     _set_schedule(args, *member.patches(problem), group_x, problem.batch)
 
     x, y = "ba" if member.swapped else "ab"
-    args.x, args.y, args.ldx, args.ldy = (
-        stored[x].ptr,
-        stored[y].ptr,
-        stored[x].strides[1],
-        stored[y].strides[1],
-    )
     maps = (
-        _operand_maps(problem, x, stored[x], member.tile_x, member.cluster_y, traffic.promotion_x),
-        _operand_maps(problem, y, stored[y], member.tile_y, member.cluster_x, traffic.promotion_y),
+        _operand_maps(problem, x, stored[x], member.tile_x, member.cluster_y),
+        _operand_maps(problem, y, stored[y], member.tile_y, member.cluster_x),
         _output_map(member, problem, stored["c"]),
     )
 
@@ -122,8 +106,6 @@ def bind_member(member: Member, problem: Gemm, operands: Operands, fast: bool) -
         )
 
     if not tail:
-        if traffic.balanced:
-            at_once = cdiv(args.turns, cdiv(args.turns, at_once))
         # A CTA that splits K spends its ring on the partial sums, so it takes one turn only.
         return bound(args.turns if member.split_k > 1 else min(args.turns, at_once))
     args.turns -= tail.patches
@@ -171,13 +153,13 @@ def _epilogue_arguments(member: Member, problem: Gemm, c: Array, operands: Opera
     return args
 
 
-def _operand_maps(problem: Gemm, name: str, stored: Array, rows: int, sharers: int, promotion: int) -> bytes:
+def _operand_maps(problem: Gemm, name: str, stored: Array, rows: int, sharers: int) -> bytes:
     """Each of the CTAs that share a tile fetches a slice of its lines."""
     along_k = problem.order(name) == ("r" if name == "a" else "c")
     lines, line = (rows, tile_k(problem)) if along_k else (tile_k(problem), _PANEL)
     whole = lines // sharers
     edge = stored.shape[1] % whole or whole
-    tensor_map = functools.partial(stored.device.tensor_map, swizzle=LINE_BYTES, l2_promotion=promotion)
+    tensor_map = functools.partial(stored.device.tensor_map, swizzle=LINE_BYTES, l2_promotion=LINE_BYTES)
     return b"".join(tensor_map(stored, (1, each, line)) for each in (whole, edge))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gpukernel.configs import KernelConfig
@@ -24,6 +25,8 @@ def fastest(problem: Gemm, configs: Sequence[KernelConfig], sm_count: int) -> Ke
         return None
     from gpukernel.predictor import PredictorWarning
 
+    if problem.dtype == "fp16":  # the kernel runs as it does in bf16, whose model knows more members
+        problem = replace(problem, dtype="bf16", out_dtype="bf16")
     predictor = _predictor(problem.dtype)
     spans = ((getattr(problem, axis), predictor.spec["ranges"][axis.upper()]) for axis in "mnk")
     is_in_range = all(low <= size <= high for size, (low, high) in spans)

@@ -31,49 +31,18 @@ public:
     DEVICE int bytes() const { return (ALONG_K ? rows : (rows + PANEL - 1) / PANEL * PANEL) * LINE_BYTES; }
 
     DEVICE void load(u32 tile, int k, u32 barrier) const {
-        for_each_box(k, [&](int offset, int inner, int outer) {
-            load_box<(CTAS > 1)>(tile + offset, *map, inner, outer, batch, barrier, ctas, policy);
-        });
-    }
-
-    DEVICE void prefetch(int k) const {
-        for_each_box(k, [&](int, int inner, int outer) { prefetch_box(*map, inner, outer, batch, policy); });
-    }
-
-private:
-    template <class Visit> DEVICE void for_each_box(int k, Visit visit) const {
+        const auto load_at = [&](int line, int inner, int outer) {
+            load_box<(CTAS > 1)>(tile + line * LINE_BYTES, *map, inner, outer, batch, barrier, ctas, policy);
+        };
         if constexpr (ALONG_K) {
-            if (first_line < rows) visit(first_line * LINE_BYTES, k, row + first_line);
+            if (first_line < rows) load_at(first_line, k, row + first_line);
         } else {
 #pragma unroll
             for (int done = 0; done < ROWS; done += PANEL)
-                if (done < rows) visit((first_line + done) * LINE_BYTES, row + done, k + first_line);
+                if (done < rows) load_at(first_line + done, row + done, k + first_line);
         }
     }
 };
-
-#ifndef GPUKERNEL_EMULATED
-DEVICE void warm_up(const Arguments& args) {
-    Job job;
-    if (!(args.warm_steps | args.warm_c) || !Schedule(args).next(job)) return;
-    const auto touch = [](const char* at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); };
-    const int bytes = min(args.warm_steps, job.steps - 1) * LINE_BYTES;
-    const int first = threadIdx.x % 2 << args.warm_shift;
-#pragma unroll 1
-    for (int row = threadIdx.x / 2; row < TILE_X + TILE_Y; row += CONSUMERS * WARPGROUP / 2) {
-        const bool of_x = row < TILE_X;
-        const int at = of_x ? job.tile.x + row : job.tile.y + row - TILE_X;
-        if (at >= (of_x ? args.size_x : args.size_y)) continue;
-        const char* line = (of_x ? args.x + at * args.ldx : args.y + at * args.ldy) + job.first_step * LINE_BYTES;
-#pragma unroll 1
-        for (int byte = first; byte < bytes; byte += 2 << args.warm_shift) touch(line + byte);
-    }
-    if (args.warm_c && threadIdx.x == 0 && job.tile.x < args.size_x && job.tile.y < args.size_y)
-        touch((const char*)args.c + BYTES<OUTPUT> * (C_ALONG_Y ? job.tile.x * args.ldc + job.tile.y : job.tile.y * args.ldc + job.tile.x));
-}
-#else
-DEVICE void warm_up(const Arguments& args) {}
-#endif
 
 // For one thread.
 DEVICE void load_operands(const OperandMaps& maps_x, const OperandMaps& maps_y, const Arguments& args) {
@@ -83,31 +52,13 @@ DEVICE void load_operands(const OperandMaps& maps_x, const OperandMaps& maps_y, 
         const Tile tile = job.tile;
         const Feed<TILE_X, X_ALONG_K, CLUSTER_Y, CLUSTER_X> x(maps_x, args.evict_x, rank_y(), tile.x, args.size_x, tile.batch);
         const Feed<TILE_Y, Y_ALONG_K, CLUSTER_X, 1> y(maps_y, args.evict_y, rank_x(), tile.y, args.size_y, tile.batch);
-#if HOPPER_AHEAD
-        int next_x = args.ahead_x.steps ? 2 + (tile.y / (TILE_Y * CLUSTER_Y) & args.ahead_x.readers - 1) : job.steps;
-        int next_y = args.ahead_y.steps ? 2 + (tile.x / (TILE_X * CLUSTER_X) & args.ahead_y.readers - 1) : job.steps;
-        int shift = args.stagger ? (X_IS_B ? tile.x / (TILE_X * CLUSTER_X) : tile.y / (TILE_Y * CLUSTER_Y)) * args.stagger % job.steps : 0;
-#endif
 #pragma unroll 1
         for (int step = 0; step < job.steps; ++step, ring.advance()) {
-#if HOPPER_AHEAD
-            if (step + shift == job.steps) shift -= job.steps;
-            const int k = (job.first_step + step + shift) * TILE_K;
-#else
             const int k = (job.first_step + step) * TILE_K;
-#endif
             ring.wait_empty();
             barrier_arrive_expecting(ring.full(), x.bytes() + y.bytes());
             x.load(ring.x(), k, ring.full());
             y.load(ring.y(), k, ring.full());
-#if HOPPER_AHEAD
-#pragma unroll 1
-            for (; next_x < min(step + args.ahead_x.steps, job.steps); next_x += args.ahead_x.readers)
-                x.prefetch((job.first_step + next_x) * TILE_K);
-#pragma unroll 1
-            for (; next_y < min(step + args.ahead_y.steps, job.steps); next_y += args.ahead_y.readers)
-                y.prefetch((job.first_step + next_y) * TILE_K);
-#endif
         }
         if (job.gathers()) load_partials(ring, args.tail, job);
     }

@@ -137,11 +137,6 @@ template <class T> struct Factors {
     T alpha, beta;
 };
 
-// See load.cuh.
-struct Lookahead {
-    int steps, readers;
-};
-
 // See schedule.cuh and partials.cuh.
 struct Tail {
     Fragment* partials;
@@ -164,11 +159,6 @@ struct Arguments {
     Factors<double> wide_factors;
     Factors<float> factors;
     Tail tail;
-    Lookahead ahead_x, ahead_y;
-    const char *x, *y;
-    i64 ldx, ldy;
-    int warm_steps, warm_shift, warm_c;
-    int stagger;
     int pairs_aligned;  // may two neighbours in C be written with one store?
 };
 

@@ -187,9 +187,6 @@ def warps_y(member: Member) -> int:
     )
 
 
-EXPERIMENT = {"AHEAD": 0, "EARLY": 0}
-
-
 def defines(
     member: Member, problem: Gemm, memory: SharedMemory, bias_dtype: str | None, fast: bool
 ) -> dict[str, object]:
@@ -202,7 +199,6 @@ def defines(
     can_hold = member.epilogue == "staged" and registers_if_held <= _MOST_DATA_REGISTERS[member.consumers]
     has_terms = problem.alpha != 1 or problem.beta != 0 or problem.bias or problem.scales
     constants = {
-        **EXPERIMENT,
         "INPUT": input_type(problem, fast),
         "OUTPUT": problem.out_dtype,
         "BIAS": bias_dtype or "none",

@@ -63,8 +63,7 @@ template <class Output> DEVICE void multiply(Accumulators& sums, Ring& ring, int
         ring.wait_full();
         if constexpr (INPUT == Type::fp64) multiply_stage_fp64(sums, ring, consumer);
         else multiply_stage_fp32(sums, ring, consumer);
-        __syncwarp();
-        ring.release();
+        ring.release_after_loads();
     }
 }
 

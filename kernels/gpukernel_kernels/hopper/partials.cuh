@@ -47,8 +47,7 @@ DEVICE void add_partials(Accumulators& sums, Ring& ring, const Tail& tail) {
             const u32 address = ring.x() + f % STAGE_FRAGMENTS * PART_BYTES + threadIdx.x * sizeof(Fragment);
             add_from_shared(sums[f], address, sizeof(Vector));
             if ((f + 1) % STAGE_FRAGMENTS == 0 || f + 1 == FRAGMENTS) {
-                __syncwarp();
-                ring.release();
+                ring.release_after_loads();
                 ring.advance();
             }
         }

@@ -19,6 +19,16 @@ DEVICE void named_sync(int name, int threads) { asm volatile("bar.sync %0, %1;" 
 // Waits for the cluster's threads that are still running. It publishes no writes, and so is quick.
 DEVICE void cluster_meet() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
+// The same, after which other CTAs may overwrite this one's shared memory. A full release would wait for L2.
+DEVICE void cluster_hand_over() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+    cluster_meet();
+#else
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
+}
+
 // Shared memory
 
 DEVICE u32 shared_base() {
@@ -158,11 +168,6 @@ DEVICE void load_bytes(u32 address, const void* source, int bytes, u32 barrier) 
 }
 
 // Brings a box into L2.
-DEVICE void prefetch_box(const TensorMap& map, int inner, int outer, int batch, u64 policy) {
-    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global.L2::cache_hint [%0, {%1, %2, %3}], %4;"
-                 ::"l"(&map), "r"(inner), "r"(outer), "r"(batch), "l"(policy) : "memory");
-}
-
 // The other way. What lies outside the tensor is dropped.
 DEVICE void store_box(u32 address, const TensorMap& map, int inner, int outer, int batch, u64 policy) {
     asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%1, {%2, %3, %4}], [%0], %5;"

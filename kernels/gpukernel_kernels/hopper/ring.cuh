@@ -54,6 +54,13 @@ struct Ring {
         else barrier_arrive(empty());
     }
 
+    // For a warp that read the stage itself. Without the fence, TMA may overwrite what its loads have yet to read.
+    DEVICE void release_after_loads() const {
+        fence_async_proxy();
+        __syncwarp();
+        release();
+    }
+
     DEVICE void advance() {
         if (++stage == STAGES) stage = 0, lap ^= 1;
     }

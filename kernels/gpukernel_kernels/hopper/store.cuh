@@ -31,7 +31,7 @@ template <> struct Output<Epilogue::split> : Output<Epilogue::direct> {
         const u32 parts = shared_base() + threadIdx.x * sizeof(Vector), rank = rank_k();
         const int my_fragments = (FRAGMENTS - rank + SPLIT_K - 1) / SPLIT_K;
         if (threadIdx.x == 0) barrier_arrive_expecting(parts_landed(), my_fragments * SPLIT_K * PART_BYTES);
-        cluster_meet();  // no CTA reads its stages any more
+        cluster_hand_over();  // no CTA reads its stages any more
 #pragma unroll
         for (int f = 0; f < FRAGMENTS; ++f) {
             const u32 place = parts + (f / SPLIT_K * SPLIT_K + rank) * PART_BYTES;

@@ -25,11 +25,11 @@ class TailPlan(NamedTuple):
         return self.shares - 1 + (self.helped_steps > 0)
 
 
-def plan_tail(member: Member, problem: Gemm, clusters: int, fast: bool, scale: float = 1) -> TailPlan | None:
+def plan_tail(member: Member, problem: Gemm, clusters: int, fast: bool) -> TailPlan | None:
     """The quickest plan, or None if sharing gains nothing."""
     turns, k_steps = math.prod(member.patches(problem)) * problem.batch, cdiv(problem.k, tile_k(problem))
     # The steps that it takes to hand sums on.
-    handing = scale * ((0.9 if by_warps(problem, fast) else 3.5) + 1500 / (member.area / 32 + 200))
+    handing = (0.9 if by_warps(problem, fast) else 3.5) + 1500 / (member.area / 32 + 200)
     patches = turns % clusters
     if not patches:
         return None

@@ -32,7 +32,6 @@ template <int COUNT> DEVICE void pin(Fragment (&)[COUNT]) {}
 DEVICE void publish_barriers() {}
 DEVICE void fence_async_proxy() {}
 DEVICE void prefetch_map(const TensorMap&) {}
-DEVICE void prefetch_box(const TensorMap&, int, int, int, u64) {}
 DEVICE void prefetch_line(const void*) {}
 DEVICE void commit_stores() {}
 DEVICE void wait_words() {}
@@ -44,6 +43,7 @@ DEVICE void mma_commit() {}
 DEVICE bool elect_one() { return lane() == 0; }
 DEVICE void named_sync(int name, int threads) { emulator::named_barrier(name, threads); }
 DEVICE void cluster_meet() { emulator::cluster_sync(); }
+DEVICE void cluster_hand_over() { emulator::cluster_sync(); }
 DEVICE u32 shared_base() { return emulator::shared_address(emulator::dynamic_shared()); }
 DEVICE u32 in_block(int rank, u32 address) { return emulator::peer_address(address, rank); }
 DEVICE float load_shared(u32 address) { return shared<float>(address); }
