@@ -67,7 +67,7 @@ def main():
         )
     on_device, on_host = memory(device)
     print(f"{LARGE}^3: {on_device:.2f} times the operands on the device, {on_host:.0f} MiB more on the host")
-    return ratios[4096] > 3 or on_device > 2
+    return ratios[256] > 1.5 or ratios[4096] > 0.75 or on_device > 2
 
 
 if __name__ == "__main__":

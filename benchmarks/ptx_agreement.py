@@ -1,6 +1,6 @@
 """Runs every instruction form on a card and on the emulator, with 2,048 edge and random operands each.
 
-It needs an sm_90 card and ptxas, and is run from the project's root: python -m benchmarks.ptx_agreement [FILE].
+It needs an sm_90 card and ptxas. From the project's root: python -m benchmarks.ptx_agreement [FILE].
 FILE gets the card's answers; tests/harness/emulator/ptx/card_answers.json.gz is such a file.
 """
 
@@ -58,7 +58,8 @@ def main(path: str | None = None) -> None:
             differing += bool(len(wrong))
             for row, thread in wrong[:SHOWN]:
                 print(
-                    f"{name}: result {row} of thread {thread} is {ours[row, thread]:#x}, not {real[row, thread]:#x}"
+                    f"{name}: result {row} of thread {thread} is "
+                    f"{ours[row, thread]:#x}, not {real[row, thread]:#x}"
                 )
     print(f"{len(sample) - differing} of {len(sample)} forms agree with {card.name}")
     if path:

@@ -63,6 +63,8 @@ class Recorder:
                 self._once("wrote", os.path.abspath(path))  # noqa: PTH100
             elif isinstance(path, str) and not path.endswith((".py", ".pyc")):  # tracebacks open those too
                 self._read(path)
+        elif event == "os.rename" and isinstance(arguments[1], str):  # how files are replaced whole
+            self._once("wrote", os.path.abspath(arguments[1]))  # noqa: PTH100
         elif event == "exec":
             self._read(getattr(arguments[0], "co_filename", None))
         elif event in ("compile", "import"):  # also of a module that is broken, or native
@@ -114,7 +116,10 @@ class Recorder:
 
     def pytest_sessionstart(self) -> None:
         self._reader = "pytest"
-        self._once("outputs", str(settings.current().cache_dir))
+        current = settings.current()
+        self._once("outputs", str(current.cache_dir))
+        for path in filter(None, (current.save, current.write_archive)):  # read before they are rewritten
+            self._once("wrote", os.path.abspath(path))  # noqa: PTH100
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:

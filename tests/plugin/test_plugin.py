@@ -74,12 +74,14 @@ def test_markers_and_fixtures_without_a_gpu(project, monkeypatch):
     def test_arch(device): assert device.arch == "gfx942"
     @pytest.mark.gpu_arch("gfx94*")
     def test_arch_of_a_card(): pass
-    def test_ptx(device): device.kernel('__global__ void k() { asm("trap;"); }', "k")
+    def test_ptx(device):
+        k = device.kernel('__global__ void k() { asm("{ .reg .b64 r; alloca.u64 r, 8; }"); }', "k")
+        k(grid=1, block=1)
     """)
     project.run_pytest().assert_outcomes(skipped=5)
     result = project.run_pytest("--gpukernel-arch=gfx942", "-rs")
     result.assert_outcomes(passed=1, skipped=4)
-    result.stdout.fnmatch_lines(["*inline PTX (`trap`*"])
+    result.stdout.fnmatch_lines(["*inline PTX*"])
     project.run_pytest("--gpukernel-required").assert_outcomes(errors=5)
 
 
@@ -154,11 +156,11 @@ def test_compile_only_builds_for_each_target_and_passes_nothing(project, example
         "1x1x1",
     )
     project.run_pytest(*options).stdout.fnmatch_lines(
-        ["kernels: 0 compiled, 0 from the cache, 2 from the archive*"]
+        ["kernels: 0 compiled, 0 from the cache, 3 from the archive*"]
     )
     (project.path / "sgemm.cu").write_text((project.path / "sgemm.cu").read_text() + "// changed")
     project.run_pytest(*options).stdout.fnmatch_lines(
-        ["kernels: 1 compiled, 0 from the cache, 1 from the archive*"]
+        ["kernels: 1 compiled, 0 from the cache, 2 from the archive*"]
     )
 
 

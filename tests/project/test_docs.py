@@ -71,7 +71,8 @@ def test_commands_options_and_links_are_real(page):
         _parser(line.split()[0]).parse_args(shlex.split(line))
     assert set(re.findall(r"--gpukernel-[a-z-]+", text)) <= {option.flag for option in OPTIONS}
     assert all(map(yaml.safe_load, blocks(page, "yaml")))
-    for path, anchor in re.findall(r"\]\((?!https:|\.\.\.\))([^)#]+)#?([^)]*)\)", text):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", text, flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https:|\.\.\.\))([^)#]+)#?([^)]*)\)", prose):
         assert (page.parent / path).exists(), path
         headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor

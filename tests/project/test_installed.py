@@ -16,7 +16,7 @@ LITTER = shutil.ignore_patterns("__pycache__", "*.lgbm", ".pytest_cache", ".hypo
 # An example's test, one of its files, an edit to that file, and what the failure must then say.
 FAULTS = [
     ("sgemm", "sgemm.cu", "start < k;", "start + TILE <= k;", "a K range is missed"),
-    ("any_kernel", "rows.cu", "__syncthreads();", "", "missing barrier"),
+    ("any_kernel", "rows.cu", "__syncthreads();", "", "__syncthreads() between the two"),
     ("plain_cuda -k template", "include/sgemm_tiled.cuh", "alpha * acc", "acc", "alpha is ignored"),
     ("plain_cuda -k launcher", "src/hgemm.cu", "C[col * M + row]", "C[row * N + col]", "of C are wrong"),
     ("plain_cuda -k launcher", "src/hgemm.cu", "? 16 : 4", "? 160 : 4", "hgemm.cu:24: invalid"),
@@ -118,7 +118,7 @@ def test_it_installs_from_a_git_url(source, examples, tmp_path):
         run(*git, *words, folder=repository)
     done = pytest_in(examples / "sgemm", installed(tmp_path / "environment", f"git+{repository.as_uri()}"))
     assert done.returncode == 0, done.stdout
-    assert "42 passed" in done.stdout
+    assert "47 passed" in done.stdout
 
 
 @pytest.mark.parametrize(("test", "file", "old", "new", "words"), FAULTS + CARD_FAULTS)
@@ -126,7 +126,7 @@ def test_an_example_passes_until_a_fault_is_planted(python, examples, test, file
     name, *options = test.split()
     if (test, file, old, new, words) in CARD_FAULTS and run(python, "-c", IS_EMULATED).stdout == "True\n":
         pytest.skip("it needs a GPU")
-    options += ["-p", "no:randomly", *["--gpukernel-backend=cpu"] * (words == "missing barrier")]
+    options += ["-p", "no:randomly", *["--gpukernel-backend=cpu"] * (name == "any_kernel")]
     before = pytest_in(examples / name, python, *options)
     if before.returncode == pytest.ExitCode.NO_TESTS_COLLECTED and name == "frameworks":
         pytest.skip("its library is not installed")

@@ -101,7 +101,7 @@ FAULTY = {
     "workspace_assumed_clean": WORKSPACE.but("if (workspace) workspace[row * n + column] = 0;", "if (workspace) return;", "repeat", "the workspace is expected to be clean"),
     "counter_not_reset": PERSISTENT.but("== gridDim.x - 1) drawn = 0;", "== gridDim.x) drawn = 0;", "repeat", UNSTEADY, NEVER),
     "wrong_stream": replace(SGEMM, contract={"stream": True}, ignores_stream=True, check="values", causes=("work is launched on the wrong stream",)),
-    "nan_swallowed": SGEMM.but("alpha * sum,", "alpha * fmaxf(sum, -3e38f),", "values", "NaN and infinity are mishandled", nonfinite=True),
+    "nan_swallowed": SGEMM.but("alpha * sum,", "alpha * fmaxf(sum, -INFINITY),", "values", "NaN and infinity are mishandled", nonfinite=True),
     "tf32_for_fp32": replace(Specimen("tensor_core", "fp32"), check="precision", causes=(WEAK,)),
     "fp16_sums": replace(HALF_SUMS, check="precision", causes=(WEAK,)),
     "bf16_atomics_undeclared": replace(Specimen("split_k", "bf16"), check="precision", causes=(WEAK,)),

@@ -18,7 +18,7 @@ _DEATH = re.compile(
     "|".join(map(os.strerror, (*_SHORTAGES, errno.EAGAIN)))
     + r"|internal (compiler )?error|(with|to|by) signal|signal terminated|^(Killed|Terminated|Aborted)"
     r"|Segmentation fault|File size limit|out of memory|memory exhausted|cannot execute|unable to execute"
-    r"|(error|while) (writing|closing)|write (error|failed)|could not (open|write) output",
+    r"|(error|while|when) (writing|closing)|write (error|failed)|could not (open|write) output",
     re.IGNORECASE | re.MULTILINE,
 )
 _OUR_FILES = (ENTRY_LABEL, "<gpukernel>", "__nv_name_map")  # the last is NVRTC's own look-up of the name

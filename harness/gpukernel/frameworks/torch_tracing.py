@@ -27,6 +27,7 @@ _EXACT = frozenset(
 )
 _RANKING = frozenset("argmax argmin argsort kthvalue max min sort topk".split())
 _PRODUCTS = frozenset("addmm addmv baddbmm bmm dot mm mv".split())
+_SCANS = ("cumsum", "logcumsumexp")
 _CHUNK = 2**26  # elements that are moved at a time
 
 
@@ -39,6 +40,7 @@ class Trace(Protocol):
 
     def input_noise(self, level: float) -> float: ...
     def noise(self, level: float, terms: int, is_product: bool) -> tuple[float, float]: ...
+    def carry_noise(self, level: float) -> float: ...
     def rank(self, keys: Any) -> None: ...
 
 
@@ -111,6 +113,8 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         returned = operator(*args, **(kwargs or {}))
         if self._trace:
             self._follow(self._trace, operator, given, _tensors([returned]), level)
+            if operator.overloadpacket.__name__ in _SCANS and (size := self._trace.carry_noise(level)):
+                self._carry(returned, args[1], size)
         return returned
 
     def _follow(
@@ -131,6 +135,11 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
                 size, smallest_normal = trace.noise(own, terms, name in _PRODUCTS or "convolution" in name)
                 if size:
                     self._move(result, size, smallest_normal, spare_integers=not own)
+
+    def _carry(self, totals: Any, axis: int, size: float) -> None:
+        errors = totals.nan_to_num(0.0, 0.0, 0.0)
+        self._move(errors, size, 0.0, spare_integers=False)
+        totals += (errors - totals.nan_to_num(0.0, 0.0, 0.0)).cumsum(axis)
 
     def _move(self, tensor: Any, size: float, smallest_normal: float, *, spare_integers: bool) -> None:
         tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor

@@ -13,10 +13,11 @@ REALS = [0, -0.0, 1, -2.5, 3, 683, 2**-14, 0.3, 300, -40000, 3e9, -1e19, 2e38, I
 WORDS = [0, 1, 31, 32, 40, 64, 255, 0x80, 0x7F80FF01, 0x80000000, 0x8000FFFF, 0x89ABCDEF, 2**32 - 1]
 WORDS += [2**31 - 1, 0x1000001, 0xFFFF]
 MODES, WHOLES = ("rn", "rz", "ru", "rd"), ("int", "uint", "ll", "ull")
-# Of the floats x, y and z; the same as doubles, halves and bf16; and the words a, b and c, or i and j if signed.
+# Of the floats x, y and z; the same as doubles, halves and bf16; and the words a, b and c (i and j signed).
 EXPRESSIONS = [
     *("a << b", "a >> b", "i >> b", "1ull << b", "(long long)i >> b", "(a << b + 1) - 1", "a << b >> c"),
-    *("shifted(a, b)", "__popc(a) - 40", "__ffs(i) - 1", "__ffsll(i) - 1", "__popcll(i) - 70", "__clz(i) - 9"),
+    *("shifted(a, b)", "__popc(a) - 40", "__ffs(i) - 1", "__ffsll(i) - 1", "__popcll(i) - 70"),
+    "__clz(i) - 9",
     *(f"__funnelshift_{way}(a, c, b)" for way in ("l", "r", "lc", "rc")),
     *("__byte_perm(a, b, c)", "__uhadd(a, b)", "__urhadd(a, b)", "__hadd(i, j)", "__mul24(i, j)"),
     *("__dp2a_lo(i, j, 5)", "__dp2a_hi(a, b, c)", "__dp4a(i, j, 5)"),

@@ -25,9 +25,11 @@ _SCOPE = r"(?:torch|at|c10|caffe2|py|pybind11)\b"
 # As nvcc, g++ and clang say that a name is not there.
 _LACKING = re.compile(
     rf"""(?:namespace|class) ["']{_SCOPE}.* has no member|is not a member of ["']{_SCOPE}"""
-    rf"""|(?:no (?:member|type|template) named .*)? in (?:namespace )?'{_SCOPE}|'{_SCOPE}.*has not been declared"""
+    rf"""|(?:no (?:member|type|template) named .*)? in (?:namespace )?'{_SCOPE}"""
+    rf"""|'{_SCOPE}.*has not been declared"""
     rf"""|name followed by "::".*\n.*\b{_SCOPE}::\w+::"""
-    r"""|["'](?:AT|TORCH|C10|THC)_\w+["'] (?:is undefined|was not declared)|undeclared identifier '(AT|TORCH|C10)_"""
+    r"""|["'](?:AT|TORCH|C10|THC)_\w+["'] (?:is undefined|was not declared)"""
+    r"""|undeclared identifier '(AT|TORCH|C10)_"""
 )
 
 

@@ -15,7 +15,7 @@ from gpukernel.check.finding import NOTHING_LAUNCHED, READS_OUTPUT, Finding
 from gpukernel.check.guarded import Guarded
 from gpukernel.contracts.gemm import causes, evidence, recipes
 from gpukernel.contracts.gemm.contract import GemmContract
-from gpukernel.contracts.gemm.extremes import RANGE
+from gpukernel.contracts.gemm.extremes import RANGE, has_extreme_alpha
 from gpukernel.core.errors import DeviceFault
 
 _MOST_SAMPLES = 32  # runs on further inputs, where few elements are wrong
@@ -130,7 +130,9 @@ class Diagnosis:
         ):
             return found
         # Only real numbers bring every value of an 8-bit weight, and scales that are no powers of two.
-        if self._problem.beyond_dense and (found := causes.of_values(self._samples())):
+        # An extreme alpha is not tried as fp16, so passing as fp16 would prove nothing.
+        may_be_logic = self._problem.beyond_dense or has_extreme_alpha(self._problem)
+        if may_be_logic and (found := causes.of_values(self._samples())):
             return self._gross(found.detail)._replace(cause=found.cause)
         enough = failure = None
         for compute in weaker_than(session.compute, contract.element):

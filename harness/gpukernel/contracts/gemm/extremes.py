@@ -59,7 +59,8 @@ class Extremes:
             allowed = recipes.allowance_of(p, self._compute, p.k)
             allowed = allowed._replace(per_sum=(8 + p.k / (p.scale_depth or p.k or 1)) * FP32_ROUNDOFF)
             detail = "it is right until both inputs hold their least value: look for too narrow a sum"
-            aim = Finding("precision", "-128 is mishandled" if p.dtype == "int8" else None, detail)
+            check = "precision" if self._out.format else "values"  # an integer result is not rounded
+            aim = Finding(check, "-128 is mishandled" if p.dtype == "int8" else None, detail)
             recipe = Recipe(recipes.LEAST, period=period, aim=aim, control=self._exact)
             yield recipe._replace(allowed=allowed) if self._out.format else recipe
 
@@ -104,6 +105,7 @@ class Extremes:
         if not self._out.format or p.gated or not p.k or not p.alpha:
             return
         most = 15 * max(1, abs(p.alpha)) * (4 if p.scales == "tensor" else formats.scale_range(p)[1])
+        most *= 1 if p.activation in (None, "relu") else 2  # cuBLAS halves x * (1 + tanh) only afterwards
         wanted = math.floor(math.log2(min(largest(self._out), largest(dtypes.resolve("fp32"))) / most))
         shifts = self._shared(wanted)
         is_stretched = (

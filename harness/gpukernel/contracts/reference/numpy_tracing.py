@@ -99,6 +99,13 @@ class _Tracer:
                 self._move(array, size, smallest_normal, spare_integers=not level)
         return self._traced(array, level)
 
+    def carry(self, totals: NDArray[Any], level: float, axis: int | None) -> None:
+        if size := self.trace.carry_noise(level):
+            errors = (
+                size * self._random.standard_normal(totals.shape) * np.where(np.isfinite(totals), totals, 0)
+            )
+            totals += errors.cumsum(axis).astype(totals.dtype)
+
     @contextlib.contextmanager
     def following_angles(self) -> Iterator[None]:
         """An angle made from `np.arange` meets no input before its cosine is taken, yet fp32 blurs it."""
@@ -163,6 +170,8 @@ class _Traced(np.ndarray[Any, Any]):
         else:
             terms = 1 if method in ("__call__", "outer") else _terms(method == "reduce", args, result)
         level = _level(args)
+        if method == "accumulate" and ufunc in (np.add, np.logaddexp):
+            self.tracer.carry(result, level, kwargs.get("axis", 0))
         is_exact = ufunc.__name__ in _EXACT_UFUNCS
         followed = self.tracer.follow(result, level, None if is_exact else terms, bool(ufunc.signature))
         for each in kwargs.get("out", ()):
@@ -175,6 +184,8 @@ class _Traced(np.ndarray[Any, Any]):
         result = function(*plain, **{key: _plain(each) for key, each in kwargs.items()})
         if name in _RANKING and plain:
             self.tracer.trace.rank(np.array(plain[0]))
+        if name == "cumsum":
+            self.tracer.carry(result, _level(args), args[1] if args[1:] else kwargs.get("axis"))
         sums = name in _SUMS or function.__module__.endswith(("linalg", "fft"))
         is_fresh = not any(
             np.may_share_memory(result, each) for each in _flat(plain) if sums and np.ndim(each)

@@ -39,7 +39,9 @@ class Weaker:
         is_strict = expected.terms.compute == "fp32" and any(
             each.bits < 32 for each in expected.rounding.operands
         )
-        for compute in [None] * is_strict + [*expected.rounding.weaker()]:
+        # Coarser rounding would scatter the errors too, and not only tilt them.
+        coarser = [] if mismatch.kind == "bias" else expected.rounding.weaker()
+        for compute in [None] * is_strict + [*coarser]:
             if expected.declaring(compute).might_pass(results):
                 errors = _errors(output, mismatch.got, mismatch.deviation)
                 copies = [foreign.as_numpy(each).copy() for each in results]  # later trials overwrite them
@@ -66,6 +68,7 @@ class Weaker:
         is_widespread = float((1.0 * (abs(first) > cap / 40)).mean()) > 0.1 * float(
             (1.0 * (output.values != 0)).mean()
         )
+        is_widespread &= not _lies_on_one_line(self.errors)
         if is_widespread and float((first * second).sum()) < _PERSISTENT * float((first**2).sum()):
             weaker = [None, *self.expected.rounding.weaker()]
             for compute in weaker[weaker.index(self.compute) :]:
@@ -84,6 +87,13 @@ def _too_rough(compute: str | None) -> Finding:
     fix = f"pass compute={compute!r}" if compute else "leave out compute='fp32'"
     detail = f"they change with the last bits of the inputs, and it passes as {name}, but not as declared"
     return Finding("precision", "rounding errors are too large", detail, f"If that is intended, {fix}.")
+
+
+def _lies_on_one_line(errors: Any) -> bool:
+    """Whether one row, column or head holds most of the largest errors, as rounding would not have it."""
+    powers, axes = (errors / (float(abs(errors).max()) or 1)) ** 4, range(errors.ndim)
+    others = (tuple(each for each in axes if each != kept) for kept in axes if errors.shape[kept] >= 8)
+    return any(float(powers.sum(axis=each).max()) > 0.8 * float(powers.sum()) for each in others if each)
 
 
 def _errors(output: RealOutput, got: Any, deviation: Any) -> Any:

@@ -24,6 +24,7 @@ _UNIFORM = 1 / math.sqrt(3)  # the deviation of an error that is uniform within 
 _FUNCTION_ERROR = 8  # roundoffs, for fast intrinsics and for constants
 _LONGEST_TRUNCATED_SUM = 2**16
 _MOST_RANKINGS = 8
+_CARRIED = 0.5  # the root of the roundings for each element; a tree over 32 elements has 5 / 32
 
 
 class Sums(NamedTuple):
@@ -113,6 +114,10 @@ class Trace:
         if not self.gain:
             self.sums = Sums(*map(max, self.sums, sums))
         return self.gain * self.rounding.deviation(level, sums), 2.0**-14 * (level == _FP16)
+
+    def carry_noise(self, level: float) -> float:
+        """A scan may carry its running total on as it stores it, so each total passes its rounding on."""
+        return self.gain * level * _UNIFORM * _CARRIED * (level >= _FP16)
 
     def rank(self, keys: Any) -> None:
         self.rankings = [*self.rankings[1 - _MOST_RANKINGS :], keys]

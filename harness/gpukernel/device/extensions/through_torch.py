@@ -43,7 +43,8 @@ class TorchFunction(Function):
 
         self.device, self.name, self._internal = device, request.name, False
         self.binary = Binary("host", b"", request.name, (), VOID)
-        module = f"gpukernel_{hashlib.sha256(f'{fingerprint(request).entry} {request.path} {device.arch}'.encode()).hexdigest()[:16]}"
+        identity = f"{fingerprint(request).entry} {request.path} {device.arch}"
+        module = f"gpukernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         own = include_line(request.path) if request.path else request.text
         source = _WRAPPER.format(
             module=module, name=request.name, source=define_lines(request) + request.prelude + "\n" + own

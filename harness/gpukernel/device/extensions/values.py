@@ -20,7 +20,10 @@ MOST_AXES = 16
 Kind = enum.IntEnum("Kind", "none integer real boolean text integers options tensor list", start=0)
 _DTYPES = {  # by c10::ScalarType
     **dict(enumerate("uint8 int8 int16 int32 int64 fp16 fp32 fp64".split())),
-    9: "complex64", 10: "complex128", 11: "bool", 15: "bf16",
+    9: "complex64",
+    10: "complex128",
+    11: "bool",
+    15: "bf16",
     **dict(enumerate("bf8 fp8 bf8_fnuz fp8_fnuz uint16 uint32 uint64".split(), 23)),
 }
 _CODES = {name: code for code, name in _DTYPES.items()}
@@ -44,7 +47,7 @@ class Options(NamedTuple):
 
 
 class Boxes:
-    """Keeps what the C++ side points to. A tensor on the device is an `Array`, and one on the host NumPy's."""
+    """Keeps what the C++ side points to. A device tensor is an `Array`, and a host tensor NumPy's."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -110,7 +113,7 @@ class Boxes:
         return [self.unbox(each) for each in (ctypes.c_void_p * count).from_address(pointers or 0)]
 
     def release(self) -> None:
-        """After a call. A static variable may still hold a tensor, and touch it even after Python has ended."""
+        """After a call. A static variable may still hold a tensor, and touch it after Python has ended."""
         self._held = {address: each for address, each in self._held.items() if each[0].references}
         for value, _ in self._held.values():
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

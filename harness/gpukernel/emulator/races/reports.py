@@ -108,7 +108,8 @@ def _place(report: _Report) -> str:
     if report.element_bytes:
         return f"element {offset // report.element_bytes} of {name}, in shared memory"
     # PTX declares bytes, so only the accesses tell how wide an element is.
-    width = min((each.bytes for each in (report.earlier, report.later) if each.bytes and not each.is_unit), default=0)
+    widths = [each.bytes for each in (report.earlier, report.later) if each.bytes and not each.is_unit]
+    width = min(widths, default=0)
     if name and report.is_shared and 0 < width <= 8:
         return f"element {offset // width} of {name}, in shared memory (counting in {width} bytes)"
     if name or report.is_shared:

@@ -32,7 +32,9 @@ EXPORT int gpukernel_capacity(size_t* multiprocessors, size_t* total_bytes, size
     return SUCCESS;
 }
 
-EXPORT int gpukernel_allocate(void** pointer, size_t* bytes, size_t guarded) { return allocate_pages(pointer, bytes, guarded); }
+EXPORT int gpukernel_allocate(void** pointer, size_t* bytes, size_t guarded) {
+    return guarded || !*bytes ? allocate_pages(pointer, bytes, guarded) : allocate(pointer, *bytes);
+}
 EXPORT int gpukernel_free(void* pointer) { return release(pointer); }
 EXPORT int gpukernel_owns(size_t* answer, void* pointer) { return *answer = is_device_memory(pointer), SUCCESS; }
 

@@ -34,7 +34,7 @@ def failure(*arguments, **options):
         ("y[i] = __expf", "y[i] = 0 * y[i] + __expf", "unwritten"),
         ("i < width; i += THREADS) top", "i <= width; i += THREADS) top", "bounds"),
         ("y[i] = __expf", "y[i] = const_cast<float*>(x)[i] = __expf", "inputs"),
-        ("__syncthreads();\n  const float total", "const float total", "repeat"),
+        ("__syncthreads();\n  const float total", "const float total", "race"),
     ],
 )
 def test_each_check_catches_its_fault(old, new, check):

@@ -48,8 +48,30 @@ def rms_norm_with_a_rounded_factor(is_faulty):
     return kernel, reference, [(reference(*normal(float, (256, 128))) / 1.003).astype(bfloat16)]
 
 
+def scan_that_carries_in_bf16(is_faulty):
+    def kernel(x):
+        tiles, total = [], np.zeros((len(x), 1))
+        for index, tile in enumerate(np.split(x, 64, -1)):
+            tiles.append(bf16(bf16(tile.cumsum(-1)) + total * (not is_faulty or index != 40)))
+            total = tiles[-1][:, -1:]
+        return np.concatenate(tiles, -1)
+
+    return kernel, wide(lambda x: x.cumsum(-1)), normal(bfloat16, (8, 2048))
+
+
 def long_scaling(is_faulty):
     return lambda x: x * (3.06 if is_faulty else 3), wide(lambda x: 3 * x), normal(bfloat16, 2**17)
+
+
+def one_bias_dropped(is_faulty):
+    """Sums in bf16 would excuse an error of this size, but not in one column alone."""
+    a, b, bias = normal(bfloat16, (64, 1024), (1024, 64), 64)
+    bias[-1] = 1.5
+
+    def kernel(a, b, bias):
+        return a @ b + bias * (np.arange(64) < 64 - is_faulty)
+
+    return kernel, wide(lambda a, b, bias: a @ b + bias), [a, b, bias]
 
 
 def long_softmax(is_faulty):
@@ -133,6 +155,8 @@ TWINS = [
     rms_norm_with_a_rounded_factor,
     long_scaling,
     long_softmax,
+    scan_that_carries_in_bf16,
+    one_bias_dropped,
     sum_of_equal_terms,
     rope,
     quantizer,

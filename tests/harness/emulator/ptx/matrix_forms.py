@@ -55,7 +55,8 @@ def _mma():
         yield f"mma.{shape}", f"mma.{shape} {d}, ~{a}*{chunks * m // 8}, {rest};"
         # Each four bits of the metadata must be two rising indices; of wider elements, the two halves of one.
         either, other = (0x4, 0xE) if a == "tf32" else (0x8, 0xD)
-        metadata = f".reg .b32 e; and.b32 e, ~b1, 0x11111111; mad.lo.u32 e, e, {other - either}, {either * 0x11111111};"
+        metadata = ".reg .b32 e; and.b32 e, ~b1, 0x11111111; "
+        metadata += f"mad.lo.u32 e, e, {other - either}, {either * 0x11111111};"
         for selector in range(4 // chunks * 2 if m == 16 and chunks > 1 and a[0] != "e" else 0):
             name = f"mma.sp::ordered_metadata.{shape}"
             yield f"{name} {selector}", f"{metadata} {name} {d}, ~{a}*{chunks}, {rest}, e, {selector};"
@@ -214,7 +215,7 @@ def _tensor_copy(*, code=2, size=4, box=(8, 8), swizzle=0, corner=(4, 2), fill=0
         "element_stride": (1, step),
         "global_stride": (128,),
     }
-    replace = [(field, value) for field, value in fields.items()]
+    replace = list(fields.items())
     replace += [
         (field, f"{axis}, {value}") for field, values in axes.items() for axis, value in enumerate(values)
     ]
@@ -223,22 +224,29 @@ def _tensor_copy(*, code=2, size=4, box=(8, 8), swizzle=0, corner=(4, 2), fill=0
     text += "mul.wide.u32 base, %thread, 16; sub.u64 base, %cell, base; add.u64 map, base, 1920;"
     text += f"add.u32 draft, %shared, {REGION}; add.u32 barrier, %shared, {2 * REGION};"
     text += "setp.eq.u32 first, %thread, 0; setp.lt.u32 warp, %thread, 32; st.global.v4.b32 [%cell], ?f32*4;"
-    text += f"st.shared.v4.b32 [%own], ?f32*4; st.shared.v4.b32 [%own+{REGION}], {{0, 0, 0, 0}}; fence.proxy.async; bar.sync 0;"
+    text += f"st.shared.v4.b32 [%own], ?f32*4; st.shared.v4.b32 [%own+{REGION}], {{0, 0, 0, 0}}; "
+    text += "fence.proxy.async; bar.sync 0;"
     for field, value in replace:
-        text += f"@first tensormap.replace.tile.{field}.shared::cta.b1024.b{width.get(field, 32)} [draft], {value};"
+        text += f"@first tensormap.replace.tile.{field}.shared::cta.b1024.b{width.get(field, 32)} "
+        text += f"[draft], {value};"
     text += "@first mbarrier.init.shared.b64 [barrier], 1; bar.sync 0;"
-    text += "@warp tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [map], [draft], 128;"
+    text += "@warp tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned "
+    text += "[map], [draft], 128;"
     text += "bar.sync 0; fence.proxy.tensormap::generic.acquire.gpu [map], 128; fence.proxy.async;"
     tensor = f"[map, {{{corner[0]}, {corner[1]}}}]"
     if stores:
-        text += f"@first cp.{stores}.bulk_group {tensor}, [%shared]; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+        text += f"@first cp.{stores}.bulk_group {tensor}, [%shared]; cp.async.bulk.commit_group; "
+        text += "cp.async.bulk.wait_group 0;"
         return (
             text
-            + "bar.sync 0; and.b32 tries, %thread, 63; mad.wide.u32 base, tries, 16, base; ld.volatile.global.v4.b32 =f32*4, [base];"
+            + "bar.sync 0; and.b32 tries, %thread, 63; mad.wide.u32 base, tries, 16, base; "
+            + "ld.volatile.global.v4.b32 =f32*4, [base];"
         )
     text += f"@first mbarrier.arrive.expect_tx.shared.b64 _, [barrier], {box[0] * -(-box[1] // step) * size};"
-    text += f"@first cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%shared], {tensor}, [barrier];"
-    text += "mov.u32 tries, 0; again: mbarrier.test_wait.parity.shared.b64 done, [barrier], 0; add.u32 tries, tries, 1;"
+    text += "@first cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+    text += f"[%shared], {tensor}, [barrier];"
+    text += "mov.u32 tries, 0; again: mbarrier.test_wait.parity.shared.b64 done, [barrier], 0; "
+    text += "add.u32 tries, tries, 1;"
     text += "mov.pred =pred, done; setp.gt.or.u32 done, tries, 20000, done; @!done bra again;"
     return text + "ld.shared.v4.b32 =b32*4, [%own]; bar.sync 0; @first mbarrier.inval.shared.b64 [barrier];"
 
@@ -250,12 +258,13 @@ def _tensor_copies():
         {"swizzle": 3, "box": (8, 12)},
         {"corner": (-4, -3)},
         {"step": 3},
-        *({"code": code, "size": size, "fill": 1, "corner": (104 // 16 * 16 // size, 10), "box": (32 // size, 8)}
+        *({"code": code, "size": size, "fill": 1, "corner": (96 // size, 10), "box": (32 // size, 8)}
           for code, size in ((6, 2), (7, 4), (8, 4), (9, 8), (10, 2), (11, 4), (12, 4))),
         *({"code": code} for code in (8, 11, 12)),
         {"stores": tile, "corner": (24, 2)},
         {"stores": tile, "swizzle": 2, "box": (16, 8)},
-        *({"stores": f"reduce.{tile}.{operation}", "code": code} for operation, code in (("add", 7), ("add", 8), ("min", 3), ("max", 2))),
+        *({"stores": f"reduce.{tile}.{operation}", "code": code}
+          for operation, code in (("add", 7), ("add", 8), ("min", 3), ("max", 2))),
     ]  # fmt: skip
     for options in variants:
         yield f"cp.async.bulk.tensor {options}", _tensor_copy(**options)

@@ -1,4 +1,4 @@
-"""Operands for the instruction forms: the same on every machine, since the card's answers to them are kept."""
+"""Operands for the instruction forms: the same everywhere, since the card's answers to them are kept."""
 
 import functools
 import zlib
@@ -57,7 +57,7 @@ def _edges(name):
 
 
 def _elements(name, position, seed):
-    """Every pair of edge values, then numbers of like size, ones with few bits, which make ties, and any bits."""
+    """Every pair of edge values, then numbers of like size, short ones that make ties, and any bits."""
     noise, bits, index = _noise(name, position, seed), element_bits(name), np.arange(THREADS)
     shift = _noise(name, position, seed, "shift") % (FLOATS[name][1] if name in FLOATS else bits)
     if name in FLOATS:
