@@ -113,8 +113,11 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         returned = operator(*args, **(kwargs or {}))
         if self._trace:
             self._follow(self._trace, operator, given, _tensors([returned]), level)
-            if operator.overloadpacket.__name__ in _SCANS and (size := self._trace.carry_noise(level)):
+            name, size = operator.overloadpacket.__name__, self._trace.carry_noise(level)
+            if size and name in _SCANS:
                 self._carry(returned, args[1], size)
+            elif size and name == "_softmax_backward_data":
+                self._shift_row_sums(returned, *args[:3], size=2 * size)
         return returned
 
     def _follow(
@@ -140,6 +143,13 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         errors = totals.nan_to_num(0.0, 0.0, 0.0)
         self._move(errors, size, 0.0, spare_integers=False)
         totals += (errors - totals.nan_to_num(0.0, 0.0, 0.0)).cumsum(axis)
+
+    def _shift_row_sums(self, result: Any, upstream: Any, weights: Any, axis: int, *, size: float) -> None:
+        """FlashAttention takes each row's sum from its rounded output, which errs as a typical term does."""
+        typical = upstream.nan_to_num(0.0, 0.0, 0.0).square().mean(axis, keepdim=True).sqrt()
+        moved = typical.clone()
+        self._move(moved, size, 0.0, spare_integers=False)
+        result += weights * (moved - typical)
 
     def _move(self, tensor: Any, size: float, smallest_normal: float, *, spare_integers: bool) -> None:
         tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor

@@ -191,3 +191,19 @@ def test_a_reference_that_does_not_fit_runs_on_slices_of_its_batch(device, norma
     assert failure(device, torch.sin, fitting(torch.tanh), inputs).check == "values"
     with pytest.raises(MemoryError, match="gives other results on slices"):
         check_kernel(device, lambda x: x.cumsum(0), fitting(lambda x: x.cumsum(0)), inputs)
+
+
+def test_flash_attention_may_take_its_row_sums_from_the_rounded_output(device, normal):
+    """In a row that one key rules, the true gradient is far smaller than that rounding."""
+
+    def reference(q, k, v):
+        return (q @ k.mT).softmax(-1) @ v
+
+    def backward(q, k, v, upstream):
+        q, k, v, upstream = (torch.as_tensor(each).double() for each in (q, k, v, upstream))
+        weights = (q @ k.mT).softmax(-1)
+        row_sums = ((weights @ v).bfloat16() * upstream).sum(-1, keepdim=True)
+        return ((weights * (upstream @ v.mT - row_sums)) @ k).bfloat16()
+
+    inputs = [normal(*shape, dtype=torch.bfloat16) for shape in ((4096, 32), (16, 32), (16, 64))]
+    check_backward(device, backward, reference, inputs, wrt=0, seed=0, vary=False)
