@@ -80,6 +80,22 @@ _TRAPS = (
         ),
     ),
     (
+        "graph",
+        Finding(
+            "values",
+            "it is wrong when a CUDA graph replays it",
+            "it is right when called: look for work off its stream, and for values that the host works out",
+        ),
+    ),
+    (
+        "dependent",
+        Finding(
+            "values",
+            "it does not wait for its predecessor",
+            "it touches its first input or its output before griddepcontrol.wait",
+        ),
+    ),
+    (
         "poison_padding",
         Finding(
             "bounds",

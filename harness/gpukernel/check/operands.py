@@ -7,6 +7,7 @@ from typing import Any
 
 from gpukernel.check.finding import CHECK_OF_FAULT
 from gpukernel.check.guarded import Guarded, Role, poison_of
+from gpukernel.check.launching import Launching
 from gpukernel.check.message import Picture
 from gpukernel.check.tools import MOST_WATCHED, Step, Steps, Tally, tools_of
 from gpukernel.check.trial import FINITE, Conditions, Outcome, Stray
@@ -15,7 +16,6 @@ from gpukernel.core.errors import CompiledOnly, DeviceFault, KernelCheckError
 from gpukernel.core.races import Race, element_among
 from gpukernel.device import Array, Device, Stream, foreign
 from gpukernel.device.arguments import named
-from gpukernel.device.backend import Transfer
 
 Prepare = Callable[..., Mapping[str, object] | None]
 
@@ -102,11 +102,13 @@ class Operands(dict[str, Guarded]):
                 reverse=conditions.reverse, shared_word=conditions.shared * 0x01010101
             ):
                 device.synchronize()
-                stashes = self._delay(operands) if conditions.late else []
+                is_busy = conditions.late or conditions.graph or conditions.dependent
+                busy = (
+                    Launching(device, self.stream, operands, conditions) if is_busy and self.stream else None
+                )
                 with device.driver.watching(conditions.watch) as seen:
-                    returned = call()
+                    returned = busy.call(call) if busy else call()
                     device.synchronize()
-                del stashes
         except DeviceFault as fault:
             if CHECK_OF_FAULT.get(fault.kind) not in self.checks:
                 raise
@@ -164,20 +166,6 @@ class Operands(dict[str, Guarded]):
             ):
                 words = operand.lines * operand.width // 32
                 self.tools.add(Step.DIGEST, words, weight, region=operand.kept, out=self.tools.watch(index))
-
-    def _delay(self, operands: Sequence[Guarded]) -> list[Array]:
-        """Poison the operands, and have their contents come back late on the stream."""
-        assert self.stream is not None
-        late = [each for each in operands if each.role != "workspace" and each.extent]
-        driver, stashes = self.device.driver, [self.device.empty(each.extent, "uint8") for each in late]
-        for operand, stash in zip(late, stashes, strict=True):
-            driver.copy(Transfer("within", stash.ptr, operand.array.ptr, operand.extent), 0)
-            driver.fill(operand.array.ptr, bytes([poison_of(operand.element)]), operand.extent, 0)
-        self.device.synchronize()
-        driver.hold_up(self.stream.handle)
-        for operand, stash in zip(late, stashes, strict=True):
-            driver.copy(Transfer("within", operand.array.ptr, stash.ptr, operand.extent), self.stream.handle)
-        return stashes
 
 
 def replacements(

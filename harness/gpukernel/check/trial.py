@@ -32,6 +32,8 @@ class Conditions:
     reverse: bool = False
     late: bool = False
     watch: Watch = "off"
+    graph: bool = False  # `run` is captured, and replayed
+    dependent: bool = False  # `run` follows a kernel that lets it start early
 
     def benign(self) -> Conditions:
         return Conditions(self.placement)

@@ -26,7 +26,7 @@ _A_DTYPES = (*dtypes.GEMM_DTYPES, "int4", "fp4")
 _B_DTYPES = (*_A_DTYPES, "uint4", "uint8")
 _ELEMENTS = {name: dtypes.DTYPES[UNPACKED.get(name, name)] for name in _B_DTYPES}
 SCALE_DEPTHS = {"block": SCALE_BLOCK, "mx": 32, "nvfp4": 16}
-_SWITCHES = ("bias", "misaligned", "stream", "nonfinite", "extremes", "zero_points")
+_SWITCHES = ("bias", "misaligned", "stream", "nonfinite", "extremes", "zero_points", "graph", "dependent")
 _LEADING = {"a": "lda", "b": "ldb", "c": "ldc"}
 
 
@@ -45,7 +45,9 @@ class Gemm(Problem):
 
     Switches make a check harder: `misaligned` moves each operand one element off its alignment,
     `stream` has the inputs arrive late on a stream of their own, `nonfinite` puts NaN and infinity
-    in them, and `extremes` adds zeros, subnormals and values near the types' limits.
+    in them, and `extremes` adds zeros, subnormals and values near the types' limits. `graph` replays `run`
+    from a CUDA graph, and `dependent` has it follow a slow kernel that lets it start early.
+    Both set `stream`.
     """
 
     __contract__ = "gpukernel.contracts.gemm.contract:GemmContract"
@@ -78,6 +80,8 @@ class Gemm(Problem):
     activation: str | None = None
     gated: Any = None
     zeroed_workspace: int = 0
+    graph: bool = False
+    dependent: bool = False
     _within: Limits | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -112,6 +116,7 @@ class Gemm(Problem):
             if getattr(self, name) not in (True, False):
                 raise TypeError(f"{name} must be True or False, not {getattr(self, name)!r}")
             self._set(name, bool(getattr(self, name)))
+        self._set("stream", self.stream or self.graph or self.dependent)
         for name, kinds in (("scales", SCALE_KINDS), ("activation", ACTIVATIONS), ("gated", GATINGS)):
             if getattr(self, name) not in (None, *kinds):
                 raise ValueError(

@@ -49,6 +49,7 @@ class Launch(NamedTuple):
     shared: int
     stream: int
     cluster: Dim3 | None
+    dependent: bool = False  # it may start before its predecessor ends
 
 
 class Arguments(NamedTuple):
@@ -107,8 +108,19 @@ class TensorLayout(NamedTuple):
 HostCall = Callable[[Arguments, int], None]
 
 
+class Serving(Protocol):
+    """How inference engines launch."""
+
+    def graph_of(self, work: Callable[[], None], stream: int) -> AbstractContextManager[Callable[[], None]]:
+        """Capture what `work` queues on the stream, and give a function that replays it there."""
+
+    def precede(self, copies: Sequence[Transfer], stream: int) -> None:
+        """Start a kernel that lets a dependent start at once, and makes up to eight copies much later."""
+
+
 class Backend(Protocol):
     info: DeviceInfo
+    serving: Serving | None = None
 
     def toolchain(self, request: Request, *, internal: bool = False) -> Toolchain | None:
         """What builds the request, where that is not the vendor's. `internal` marks the harness's own."""

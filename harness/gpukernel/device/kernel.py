@@ -79,12 +79,16 @@ class Kernel(_Entry):
         shared: int = 0,
         stream: object = None,
         cluster: Dims | None = None,
+        dependent: bool = False,
     ) -> None:
-        """Launch it, without waiting. `shared` is the dynamic shared memory in bytes."""
+        """Launch it, without waiting. `shared` is the dynamic shared memory in bytes.
+
+        `dependent` asks for a programmatic dependent launch, where the device has them.
+        """
         __tracebackhide__ = True
         frame, launch = self._packed(args), self._checked(grid, block, shared, cluster)
         self._follow_producers(args, stream_handle(stream))
-        self._start(launch, frame, stream)
+        self._start(launch._replace(dependent=True) if dependent else launch, frame, stream)
 
     def bind(
         self, *args: object, grid: Dims, block: Dims, shared: int = 0, cluster: Dims | None = None

@@ -21,6 +21,7 @@ _EXTREME_ALPHAS = (1e-7, -1e5)  # either side of fp16's range
 _WIDE_N = 1024  # the most threads in a block
 # None of the alphas is 1/2, at which ignoring it and counting K twice look the same.
 _FACTORS = ((2, 0), (1, 1), (-1, 2), (3, -1), (-0.5, 0.5), (2, 1), (0, 2))
+FIELD_SWITCHES = ("misaligned", "stream", "nonfinite", "graph", "dependent")
 NO_FACTORS = "If the kernel takes no alpha and beta, pass alpha_beta=False to gemm_cases."
 NO_STRIDES = "If the kernel takes no leading dimensions, pass strides=False to gemm_cases."
 
@@ -35,6 +36,8 @@ class GemmLimits(Limits):
 
     features = (
         ({"misaligned": False}, "If the kernel needs aligned operands, leave out misaligned=True."),
+        ({"graph": False}, "If the kernel is never captured, leave out graph=True."),
+        ({"dependent": False}, "If A is always ready before the launch, leave out dependent=True."),
         ({"stream": False}, "If the kernel takes no stream, leave out stream=True."),
         ({"nonfinite": False}, "If the kernel need not pass on NaN and infinity, leave out nonfinite=True."),
         ({"extremes": False}, "If its inputs never take such values, pass extremes=False to gemm_cases."),
@@ -47,7 +50,7 @@ class GemmLimits(Limits):
         return self.axes[(axis + 1) % 3].fit(size)
 
     def variant(self, problem: Gemm, **changes: Any) -> Gemm:
-        kept = ("m", "n", "k", "alpha", "beta", "misaligned", "stream", "nonfinite", "extremes")
+        kept = ("m", "n", "k", "alpha", "beta", "extremes", *FIELD_SWITCHES)
         padding = tuple(problem.leading(name) - problem.dense_leading(name) for name in "abc")
         keywords: dict[str, Any] = {
             **{name: getattr(problem, name) for name in kept},
@@ -110,6 +113,8 @@ def gemm_cases(
     nonfinite: bool = False,
     workspace: int | Callable[[Gemm], int] = 0,
     extremes: bool = True,
+    graph: bool = False,
+    dependent: bool = False,
     **keywords: Any,
 ) -> list[Gemm]:
     """The problems that a GEMM kernel should be checked on, small first and the same in every process.
@@ -118,16 +123,18 @@ def gemm_cases(
     must be multiples of, and `stages` the depth of its pipeline. `strides` and `alpha_beta` ask for padded
     leading dimensions and for factors other than 1 and 0.
 
-    Six switches add cases: `huge` for index overflow, `many_tiles` for grid limits, `zero_sizes`,
-    `misaligned`, `stream` and `nonfinite`. `extremes=False` leaves out zeros, subnormals and values near
-    the types' limits. `workspace` and `zeroed_workspace` are in bytes, or functions of the case that give
-    them. Other keywords of `Gemm` hold for every case.
+    Switches add cases: `huge` for index overflow, `many_tiles` for grid limits, `zero_sizes`, `misaligned`,
+    `stream`, `graph`, `dependent` and `nonfinite`. `extremes=False` leaves out zeros, subnormals and values
+    near the types' limits. `workspace` and `zeroed_workspace` are in bytes, or functions of the case that
+    give them. Other keywords of `Gemm` hold for every case.
     """
     fixed = {"dtype": dtype, "layout": layout, "workspace": workspace, **keywords}
     limits = limits_of(GemmLimits, tile, multiple_of, min_k, fixed)
     aims = Aims(limits, stages, strides=strides, alpha_beta=alpha_beta, extremes=extremes)
     switches = {"huge": huge, "many_tiles": many_tiles, "zero_sizes": zero_sizes, "misaligned": misaligned}
-    return aims.cases({**switches, "stream": stream, "nonfinite": nonfinite})
+    return aims.cases(
+        {**switches, "stream": stream, "nonfinite": nonfinite, "graph": graph, "dependent": dependent}
+    )
 
 
 def limits_of(kind: type[L], tile: Any, multiple_of: Any, min_k: int, fixed: dict[str, Any]) -> L:

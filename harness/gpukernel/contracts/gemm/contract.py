@@ -6,6 +6,7 @@ import array
 import itertools
 import struct
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from gpukernel.check.contract import Contract, Failure, Round
@@ -72,6 +73,8 @@ class GemmContract(Contract[Gemm]):
         plan += [(recipe, third) for recipe in inexact or [exact] * ("bounds" in checks)]
         if problem.nonfinite and "int" not in problem.dtype + problem.out_dtype:
             plan.append((exact._replace(nonfinite=True), first))
+        if problem.graph or problem.dependent:
+            plan += [(exact, each) for each in self._as_served(first)]
         if problem.extremes and compute == "fp16" and extremes.has_extreme_alpha(problem):
             journal.record(
                 journal.Remark("with compute='fp16' alpha may be a half, so one beyond that was not tried")
@@ -134,6 +137,16 @@ class GemmContract(Contract[Gemm]):
             [strides.get(axis, 0) for axis in "brc"],
             owner=own,
         )
+
+    def _as_served(self, hostile: Conditions) -> list[Conditions]:
+        plain, p = replace(hostile, late=False), self.problem
+        asked = [replace(plain, graph=True)] * p.graph + [replace(plain, dependent=True)] * p.dependent
+        if not self.device.driver.serving:
+            journal.record(
+                journal.Remark("graphs and dependent launches need NVIDIA's driver, and were not tried")
+            )
+            return []
+        return asked
 
     def _lay_out_scratch(self) -> None:
         """The table, A's and B's patterns, then a copy of the offsets that no kernel can spoil."""

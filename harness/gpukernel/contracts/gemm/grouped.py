@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpukernel.contracts.gemm.cases import Aims, GemmLimits, limits_of
+from gpukernel.contracts.gemm.cases import FIELD_SWITCHES, Aims, GemmLimits, limits_of
 from gpukernel.core.gemm import Gemm, GroupedGemm
 from gpukernel.core.problem import Axis, cdiv, checked_integer
 
-_SWITCHES = ("huge", "many_tiles", "zero_sizes", "misaligned", "stream", "nonfinite")
+_SWITCHES = ("huge", "many_tiles", "zero_sizes", *FIELD_SWITCHES)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from gpukernel.device.backend import (
     HostCall,
     Launch,
     LoadedKernel,
+    Serving,
     TensorLayout,
     Transfer,
 )
@@ -72,6 +73,8 @@ def _watched(call: HostCall, arguments: Arguments, result: int) -> None:
 
 
 class CpuBackend:
+    serving: Serving | None = None
+
     def __init__(self, arch: Arch, engine: str = "auto") -> None:
         self.engine = engine
         multiprocessors, memory, _ = self._capacity()

@@ -24,6 +24,7 @@ from gpukernel.device.backend import (
 )
 from gpukernel.device.backends import cuda_pages
 from gpukernel.device.backends.cuda_api import api, attribute, call, list_gpus, milliseconds_between
+from gpukernel.device.backends.cuda_serving import CudaServing
 from gpukernel.device.backends.gpu import GpuBackend
 from gpukernel.device.host_library import host_call
 
@@ -58,6 +59,7 @@ class CudaBackend(GpuBackend):
         card = call(cu.cuDeviceGet, info.index)
         # Making it takes as long as compiling the first kernel, which need not wait.
         self._context = in_background(lambda: call(cu.cuDevicePrimaryCtxRetain, card))
+        self.serving = CudaServing(self)
         self._guarded: dict[int, int] = {}
         self._has_pages = bool(attribute(info.index, "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"))
 
@@ -139,8 +141,8 @@ class CudaBackend(GpuBackend):
 
     def launch(self, kernel: LoadedKernel, launch: Launch, arguments: Arguments) -> None:
         cu, function = self._cu, self._allowing(kernel, launch.shared)
-        if launch.cluster:
-            self._call(cu.cuLaunchKernelEx, self._cluster_config(launch), function, arguments.pointers, 0)
+        if launch.cluster or launch.dependent:
+            self._call(cu.cuLaunchKernelEx, self._config(launch), function, arguments.pointers, 0)
         else:
             geometry = (*launch.grid, *launch.block, launch.shared)
             self._call(cu.cuLaunchKernel, function, *geometry, launch.stream, arguments.pointers, 0)
@@ -148,7 +150,7 @@ class CudaBackend(GpuBackend):
     def resident_blocks(self, kernel: LoadedKernel, launch: Launch) -> int:
         cu, function = self._cu, self._allowing(kernel, launch.shared)
         if launch.cluster:
-            clusters = self._call(cu.cuOccupancyMaxActiveClusters, function, self._cluster_config(launch))
+            clusters = self._call(cu.cuOccupancyMaxActiveClusters, function, self._config(launch))
             return int(clusters) * math.prod(launch.cluster)
         occupancy = cu.cuOccupancyMaxActiveBlocksPerMultiprocessor
         each = self._call(occupancy, function, math.prod(launch.block), launch.shared)
@@ -163,16 +165,21 @@ class CudaBackend(GpuBackend):
             loaded.dynamic_shared = shared
         return loaded.function
 
-    def _cluster_config(self, launch: Launch) -> Any:
+    def _config(self, launch: Launch) -> Any:
         cu = self._cu
-        attribute, config = cu.CUlaunchAttribute(), cu.CUlaunchConfig()
-        attribute.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-        cluster = attribute.value.clusterDim
-        cluster.x, cluster.y, cluster.z = launch.cluster or (1, 1, 1)
+        config, attributes = cu.CUlaunchConfig(), []
+        if launch.cluster:
+            attributes.append(each := cu.CUlaunchAttribute())
+            each.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+            each.value.clusterDim.x, each.value.clusterDim.y, each.value.clusterDim.z = launch.cluster
+        if launch.dependent and self.info.arch.version >= (9, 0):
+            attributes.append(each := cu.CUlaunchAttribute())
+            each.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            each.value.programmaticStreamSerializationAllowed = 1
         config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
         config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
         config.sharedMemBytes, config.hStream = launch.shared, launch.stream
-        config.attrs, config.numAttrs = [attribute], 1
+        config.attrs, config.numAttrs = attributes, len(attributes)
         return config
 
     def encode_tensor_map(self, layout: TensorLayout) -> bytes:

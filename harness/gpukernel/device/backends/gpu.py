@@ -15,7 +15,7 @@ from gpukernel.core.races import Race, Watch
 from gpukernel.device.backend import Backend, Frame, Launch, LoadedKernel
 
 _PLAIN_PAGE = 4096
-_HOLD_CYCLES = 30_000_000  # some 20 ms: longer than a `run` takes to launch
+HOLD_CYCLES = 30_000_000  # some 20 ms: longer than a `run` takes to launch
 
 
 class GpuBackend(Backend):
@@ -35,7 +35,7 @@ class GpuBackend(Backend):
         return contextlib.nullcontext([])
 
     def hold_up(self, stream: int) -> None:
-        self._perturb(1, 0, stream, 0, _HOLD_CYCLES)
+        self._perturb(1, 0, stream, 0, HOLD_CYCLES)
 
     def _allocate_without_guards(self, nbytes: int) -> tuple[int, int]:
         """For a driver with no virtual memory management, as on some virtual GPUs."""

@@ -116,7 +116,7 @@ class PycudaBackend(CudaBackend):
         return loaded._replace(handle=function)
 
     def launch(self, kernel: LoadedKernel, launch: Launch, arguments: Arguments) -> None:
-        if kernel.handle.own is None or launch.cluster or not self._knows(launch.stream):
+        if kernel.handle.own is None or launch.cluster or launch.dependent or not self._knows(launch.stream):
             super().launch(kernel, launch, arguments)
             return
         # Function.__call__ would check and pack the arguments again, and ends in this call.
