@@ -7,15 +7,15 @@
 #include <cutlass/gemm/kernel/gemm_universal.hpp>
 
 using namespace cutlass;
-using Tile = cute::Shape<cute::_128, cute::_128, cute::_64>;
+using TileShape = cute::Shape<cute::_128, cute::_128, cute::_64>;
 using Cluster = cute::Shape<cute::_2, cute::_1, cute::_1>;
 using layout::ColumnMajor, layout::RowMajor;
 
 using Epilogue = epilogue::collective::CollectiveBuilder<
-    arch::Sm90, arch::OpClassTensorOp, Tile, Cluster, epilogue::collective::EpilogueTileAuto, float, float,
+    arch::Sm90, arch::OpClassTensorOp, TileShape, Cluster, epilogue::collective::EpilogueTileAuto, float, float,
     bfloat16_t, RowMajor, 8, bfloat16_t, RowMajor, 8, epilogue::TmaWarpSpecializedCooperative>::CollectiveOp;
 using Mainloop = gemm::collective::CollectiveBuilder<
-    arch::Sm90, arch::OpClassTensorOp, bfloat16_t, RowMajor, 8, bfloat16_t, ColumnMajor, 8, float, Tile, Cluster,
+    arch::Sm90, arch::OpClassTensorOp, bfloat16_t, RowMajor, 8, bfloat16_t, ColumnMajor, 8, float, TileShape, Cluster,
     gemm::collective::StageCountAutoCarveout<sizeof(Epilogue::SharedStorage)>,
     gemm::KernelTmaWarpSpecializedCooperative>::CollectiveOp;
 using Gemm = gemm::device::GemmUniversalAdapter<

@@ -70,7 +70,7 @@ TWINS(source_reused) {
     tile[T] = T + step;  // source_reused
     PTX("fence.proxy.async;");
     __syncthreads();
-    if (T == 0) STORE((step ? data : flags) + B * 128, tile);  // source_reused
+    if (T < 32) STORE((step ? data : flags) + B * 128, tile);  // source_reused
     if (!fault) PTX("cp.async.bulk.wait_group.read 0;");
     __syncthreads();
   }

@@ -15,6 +15,14 @@ void land_on(const Warp& warp, Mbarrier& barrier, Task* task);
 
 // copies.cpp
 void land_in_group(Warp& warp, int lane, Task* task);
+// CUTLASS has a whole warp issue each store. Copies with the same operands write the same bytes, which is no race.
+inline bool repeats_first_lane(const Instruction& instruction, const Warp& warp, Lanes lanes, int lane, int operands) {
+    const int first = first_lane(lanes);
+    for (int index = 0; index < operands; ++index)
+        if (warp.get(instruction.operands[index], lane) != warp.get(instruction.operands[index], first)) return false;
+    return lane != first;
+}
+
 void reduce_bytes(char* to, const char* from, size_t bytes, AtomicOperation operation, Type type, bool flushes = false);
 // The blocks that a copy to shared memory goes to, as ranks in the cluster.
 u32 receivers_of(const Instruction& instruction, const Warp& warp, int lane, u32 address, Operand multicast_mask);

@@ -137,7 +137,7 @@ static HANDLER(copy_bulk) {
         FOR_LANES(rank, to_global ? 1 : receivers_of(instruction, warp, lane, address, operands[4])) {
             char* to = resolve_lane(warp, lane, instruction.space, to_global ? address : in_peer(address, rank), bytes, 16, Access::write);
             Mbarrier* barrier = to_global ? nullptr : &mbarrier_at(warp, lane, CLUSTER, in_peer(warp.get(operands[3], lane), rank));
-            if (warp.watch) {
+            if (warp.watch && !(to_global && repeats_first_lane(instruction, warp, lanes, lane, 3))) {
                 const char* signal = barrier ? barrier->memory : nullptr;
                 races::access_range(warp.watched(bit(lane)), *(const races::Site*)instruction.detail, from, bytes, signal);
                 races::access_range(warp.watched(bit(lane)), instruction.site, to, bytes, signal);

@@ -126,7 +126,8 @@ static HANDLER(copy_tensor) {
         const u32 bytes = lesser<u64>(box.rows() * box.pitch(), 1 << PEER_SHIFT);
         if (instruction.space == GLOBAL) {
             char* start = resolve_lane(warp, lane, SHARED, address, bytes, 128, Access::read);
-            if (warp.watch) observe_box(instruction, warp, lane, box, start, nullptr);
+            if (warp.watch && !repeats_first_lane(instruction, warp, lanes, lane, CORNER + instruction.count))
+                observe_box(instruction, warp, lane, box, start, nullptr);
             const auto operation = AtomicOperation(instruction.mode);
             land_in_group(warp, lane, deferred(instruction, warp, lane, [=] { box.store(start - offset, offset, operation); }));
             continue;
