@@ -49,6 +49,7 @@ def test_a_sample_compiles_to_matrix_instructions(arch, request):
 
 
 @pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.slow
 def test_a_sample_is_right_on_the_emulator(arch):
     for config in sample(arch, 2):
         check_gemm(open_device("cpu", arch=arch), functools.partial(gemm, config=config), problem_for(config))

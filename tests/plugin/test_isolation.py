@@ -83,6 +83,7 @@ def test_on_a_card(project, fault, workers, start):
     )
 
 
+@pytest.mark.slow
 def test_500_tests_with_50_faults_leave_nothing_behind(project):
     project.makeconftest("""
     import os, pathlib

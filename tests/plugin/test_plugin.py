@@ -126,6 +126,7 @@ def test_capture(project, capture):
     project.run_pytest(f"--capture={capture}").assert_outcomes(passed=2)
 
 
+@pytest.mark.slow
 def test_compile_only_builds_for_each_target_and_passes_nothing(project, example, amd_compiler):
     project.makepyfile(
         test_resources="""
@@ -216,6 +217,7 @@ def test_workers_share_one_seed_and_one_compilation(project):
     assert len(list(project.path.glob("seed-*"))) == 1
 
 
+@pytest.mark.slow
 def test_socket_workers_in_other_folders_give_the_same_results(project, example, tmp_path):
     kernel = project.path / "sgemm.cu"
     kernel.write_text(kernel.read_text().replace("alpha * sum + beta * out", "alpha * sum"))

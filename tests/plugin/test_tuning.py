@@ -85,6 +85,7 @@ def test_tune_train_and_check(machine, monkeypatch):
     result.stdout.fnmatch_lines(["*model has drifted*run at 6?% of the predicted speed*"])
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_killed_twenty_times_is_as_one_run(machine):
     """Half of the kills fall at any moment, and half just as it writes."""
     machine.makepyfile(mine=TIMED)

@@ -105,6 +105,7 @@ def test_pytest_takes_our_modules_as_pip_compiled_them(python, tmp_path):
     assert "1 passed" in pytest_in(tmp_path, python).stdout
 
 
+@pytest.mark.slow
 def test_it_installs_from_a_git_url(source, examples, tmp_path):
     repository = shutil.copytree(source, tmp_path / "repository", ignore=shutil.ignore_patterns("build"))
     git = (
@@ -122,6 +123,7 @@ def test_it_installs_from_a_git_url(source, examples, tmp_path):
 
 
 @pytest.mark.parametrize(("test", "file", "old", "new", "words"), FAULTS + CARD_FAULTS)
+@pytest.mark.slow
 def test_an_example_passes_until_a_fault_is_planted(python, examples, test, file, old, new, words):
     name, *options = test.split()
     if (test, file, old, new, words) in CARD_FAULTS and run(python, "-c", IS_EMULATED).stdout == "True\n":

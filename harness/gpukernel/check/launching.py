@@ -33,6 +33,9 @@ class Launching:
             )
             self._returns.append(Transfer("within", address, stash.ptr, size))
         device.synchronize()
+        if not (conditions.graph or conditions.dependent):  # unwatched, so that the wrong stream is named
+            device.driver.hold_up(self._stream)
+            self._restore()
 
     def call(self, run: Callable[[], object]) -> object:
         __tracebackhide__ = True
@@ -42,9 +45,6 @@ class Launching:
         if conditions.dependent:
             assert driver.serving is not None
             driver.serving.precede(self._returns, self._stream)
-        else:
-            driver.hold_up(self._stream)
-            self._restore()
         return run()
 
     def _replayed(self, run: Callable[[], object]) -> object:

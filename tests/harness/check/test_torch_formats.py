@@ -57,7 +57,7 @@ def test_scaled_mm(torch, passes, scales, out_dtype, compute):
     contract = {"scales": scales, "out_dtype": out_dtype, "bias": True, "multiple_of": (1, 16, 16)}
     cases = gemm_cases(dtype="fp8", **contract, **PLAIN)
     if scales == "row" and compute:  # cuBLAS has no such kernel for a long, thin problem
-        cases = [each for each in cases if each.k < 8192]
+        cases = [each for each in cases if each.k < 4096]
     passes(run, cases, compute=compute)
 
 

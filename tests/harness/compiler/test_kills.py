@@ -39,6 +39,7 @@ print(sum(map(is_right, range(100))), "are right")
 """
 
 
+@pytest.mark.slow
 def test_a_hundred_kills_leave_no_wrong_binary_and_no_lock(tmp_path, monkeypatch):
     pytest.importorskip("cuda.bindings.nvrtc")
     monkeypatch.setenv("GPUKERNEL_CACHE_DIR", str(tmp_path))

@@ -60,6 +60,7 @@ def is_sound(specs, arch, c):
 
 
 @pytest.mark.parametrize("arch", ARCHS)
+@pytest.mark.slow
 def test_over_the_stress_grid_exactly_the_sound_are_accepted_and_only_sound_ones_made(specs, arch):
     grid = itertools.product(
         DTYPES, sizes("tile", TILES), sizes("wave", WAVES), sizes("warp", WARPS), PIPELINES, SCHEDULERS

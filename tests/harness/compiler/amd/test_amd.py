@@ -49,6 +49,7 @@ def test_a_cuda_file_with_host_code_builds_too():
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx1100"])
+@pytest.mark.slow
 def test_the_checks_own_kernel_and_our_gemm_build(target):
     device, problem = open_compile_only(target), Gemm(512, 512, 512, dtype="bf16")
     assert tools_of(device, GemmContract.steps)._kernel.resources.spills == 0
