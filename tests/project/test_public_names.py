@@ -12,8 +12,8 @@ from pytest_gpukernel import options
 
 MODULES = [
     *(f"gpukernel.{name}" for name in ("audit", "bench", "check", "configs", "jit", "kpack", "predictor")),
-    *("gpukernel", "gpukernel.shapes", "gpukernel.tuning", "gpukernel_kernels", "gpukernel_models"),
-    *("pytest_gpukernel", "pytest_gpukernel.strategies"),
+    *("gpukernel", "gpukernel.packing", "gpukernel.shapes", "gpukernel.tuning"),
+    *("gpukernel_kernels", "gpukernel_models", "pytest_gpukernel", "pytest_gpukernel.strategies"),
 ]
 HANDED_OUT = {f"gpukernel.{name}" for name in ("Array", "Device", "Event", "Function", "Kernel", "Stream")}
 # Other subpackages call these, but they are not promised.

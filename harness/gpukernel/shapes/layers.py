@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import random
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, SupportsIndex
 
-from gpukernel.core.gemm import Gemm, cdiv
+from gpukernel.core.gemm import Gemm, GroupedGemm, cdiv
 from gpukernel.shapes.architecture import LatentAttention, ModelConfig, Weight
 from gpukernel.shapes.models import Model, resolve_config
 
@@ -31,26 +33,31 @@ def model_gemms(
     tokens: int | Iterable[int] = DEFAULT_TOKENS,
     dtype: Any = "bf16",
     ep: int = 1,
+    grouped: bool = False,
     **gemm_options: Any,
 ) -> list[Gemm]:
     """The distinct GEMMs that one of `tp` tensor-parallel ranks runs, named after their layers.
 
     `model` is a built-in id, the path of a `config.json` or of its folder, or a hub id. M is each
     of `tokens`; for a routed expert it is that expert's even share of them. Experts are dealt out
-    to `ep` groups of ranks, and split within a group. Other keywords go to `Gemm`.
+    to `ep` groups of ranks, and split within a group. With `grouped`, a routed layer is one
+    `GroupedGemm` of all the rank's experts. Other keywords go to `Gemm`.
     """
     config = resolve_config(model)
     layers = model_layers(config, tp=_positive("tp", tp), ep=_positive("ep", ep))
     if tp > 1 and (unsplit := dict.fromkeys(each.name for each in config.weights if each.split is None)):
         message = f"{config.name}: these layers are given whole, though a server may split them: "
         warnings.warn(message + ", ".join(unsplit), stacklevel=2)
-    names: dict[tuple[int, int, int], list[str]] = {}
+    names: dict[tuple[Any, int, int], list[str]] = {}
     for count in _token_counts(tokens):
+        routed = _dealt_rows(config, count, ep) if grouped else _expert_rows(config, count)
         for layer in layers:
-            m = _expert_rows(config, count) if layer.routed else count
-            names.setdefault((m, layer.n, layer.k), []).append(layer.name)
+            names.setdefault((routed if layer.routed else count, layer.n, layer.k), []).append(layer.name)
+    options = {"dtype": dtype, "layout": "rcr", **gemm_options}
     return [
-        Gemm(m, n, k, dtype=dtype, name="+".join(dict.fromkeys(layer_names)), **gemm_options)
+        (GroupedGemm if isinstance(m, tuple) else Gemm)(
+            m, n, k, name="+".join(dict.fromkeys(layer_names)), **options
+        )
         for (m, n, k), layer_names in names.items()
     ]
 
@@ -122,6 +129,16 @@ def _mlp_weights(config: ModelConfig, prefix: str, width: int) -> Iterator[Weigh
 
 def _expert_rows(config: ModelConfig, tokens: int) -> int:
     return cdiv(tokens * config.experts.top_k, config.experts.count) if config.experts else tokens
+
+
+def _dealt_rows(config: ModelConfig, tokens: int, ep: int) -> tuple[int, ...]:
+    """Each expert's tokens on the busiest rank, as a random router deals them; the same in every process."""
+    if not (experts := config.experts):
+        return ()
+    router, everyone = random.Random(tokens), range(experts.count)
+    dealt = Counter(router.sample(everyone, tokens * experts.top_k, counts=[tokens] * experts.count))
+    rows, share = tuple(dealt[each] for each in everyone), experts.count // ep
+    return max((rows[start : start + share] for start in everyone[::share]), key=sum)
 
 
 def _token_counts(tokens: int | Iterable[int]) -> list[int]:

@@ -321,3 +321,17 @@ def test_importing_is_light():
     code = "import sys, gpukernel.shapes as s; s.model_gemms('GLM-5.1'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "yaml", "rich", "huggingface_hub"} & set(modules.split())
+
+
+@pytest.mark.parametrize("tokens", [1, 300])
+def test_experts_come_as_groups_on_request(tokens):
+    def layers(**options):
+        return {each.name: each for each in model_gemms("DeepSeek-V3", tokens=tokens, **options)}
+
+    plain, whole, dealt = layers(), layers(grouped=True), layers(grouped=True, tp=8, ep=8)
+    experts = whole["expert_down_proj"]
+    assert (experts.groups, experts.m, experts.n, experts.k) == (256, 8 * tokens, 7168, 2048)
+    assert (experts.layout, min(experts.rows) < experts.most_rows <= tokens) == ("rcr", True)
+    assert whole["expert_gate_up_proj"].rows == experts.rows
+    assert (dealt["expert_down_proj"].groups, dealt["expert_down_proj"].m >= tokens) == (32, True)
+    assert whole["o_proj"] == plain["o_proj"]
