@@ -1,5 +1,6 @@
 """The manual's code runs, its commands parse, and its links lead somewhere."""
 
+import importlib.util
 import os
 import re
 import shlex
@@ -26,6 +27,9 @@ def blocks(page, language):
 
 
 def run_page(page, folder, *options):
+    for library in re.findall(r"^ *(?:import|from) (torch|triton)\b", page.read_text(), re.MULTILINE):
+        if not importlib.util.find_spec(library):
+            pytest.skip(f"the page needs {library}")
     (folder / "test_page.py").write_text("\n\n".join(blocks(page, "python")))
     command = [sys.executable, "-m", "pytest", "-qrs", "--tb=short", "-p", "no:randomly", *options]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_XDIST")}
@@ -61,7 +65,7 @@ def test_the_tutorial_finds_each_bug_until_it_is_mended(tmp_path):
         old, new = ("".join(line[1:] for line in change.splitlines(True) if line[0] == sign) for sign in "-+")
         source = source.replace(old, new)
     kernel.write_text(source)
-    assert "32 passed" in run_page(TUTORIAL, tmp_path).stdout
+    assert "33 passed" in run_page(TUTORIAL, tmp_path).stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -1,4 +1,4 @@
-"""Judges a floating-point result, in units of how far rounding moves it. docs/checks.md has the method."""
+"""Judges a floating-point result, in units of how far rounding moves it. See docs/any-kernel.md."""
 
 from __future__ import annotations
 

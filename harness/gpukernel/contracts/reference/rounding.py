@@ -1,4 +1,4 @@
-"""How much a right kernel may round. docs/checks.md derives these sizes."""
+"""How much a right kernel may round. docs/any-kernel.md derives these sizes."""
 
 from __future__ import annotations
 
