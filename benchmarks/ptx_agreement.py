@@ -27,14 +27,13 @@ SHOWN = 12
 
 def legal(names: list[str]) -> list[str]:
     """Those that the assembler takes."""
-    first_line = answers.FRAME[: answers.FRAME.index("FORMS")].count("\n") + 1
     nvcc = install.nvcc()
     assert nvcc, "ptxas comes with nvcc"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "forms.ptx").write_text(answers.Program(names).text + "stop before the slow part")
         command = [nvcc.resolve().with_name("ptxas"), "-arch=sm_90a", "forms.ptx"]
         log = subprocess.run(command, cwd=folder, capture_output=True, text=True).stderr
-    refused = {int(line) - first_line for line in re.findall(r"line (\d+); (?:error|fatal)", log)}
+    refused = {int(line) - answers.FORMS_LINE for line in re.findall(r"line (\d+); (?:error|fatal)", log)}
     kept = [name for index, name in enumerate(names) if index not in refused]
     return names if kept == names else legal(kept)
 

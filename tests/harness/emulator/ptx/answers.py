@@ -14,6 +14,7 @@ from tests.harness.emulator.ptx.operands import BLOCK, FLOATS, THREADS, bits_of,
 
 SAMPLE = Path(__file__).with_name("card_answers.json.gz")
 FRAME = Path(__file__).with_name("frame.ptx").read_text()
+FORMS_LINE = FRAME.splitlines().index("FORMS") + 1
 KEPT = slice(None, None, 11)  # the threads whose approximate answers the sample has
 _PLACEHOLDER = re.compile(r"([=?~])([a-z]\w+)(?:\*(\d+))?")
 

@@ -11,10 +11,9 @@ from gpukernel import CompileError, Unsupported
 from gpukernel.core.arch import resolve
 from gpukernel.core.errors import DeviceError
 from gpukernel.emulator.ptx import engine
+from tests.harness.emulator.ptx.answers import FORMS_LINE, FRAME
 
 SOURCE = Path(__file__).with_name("faults.cu")
-FRAME = Path(__file__).with_name("frame.ptx").read_text()
-LINE = FRAME.splitlines().index("FORMS") + 1
 ODD_WORDS = (*(bytes([each]) for each in b'{}[]();,@!|<>"%.-\0\xff'), b"/*", b"", b"0", b"-1", b"9" * 30)
 
 
@@ -39,12 +38,12 @@ def decode(hopper, statement):
     ids=lambda text: text[:24],
 )
 def test_malformed_ptx_is_an_error_with_its_line(hopper, statement, cause):
-    with pytest.raises(CompileError, match=rf"k\.ptx:{LINE}: error: .*{cause}"):
+    with pytest.raises(CompileError, match=rf"k\.ptx:{FORMS_LINE}: error: .*{cause}"):
         decode(hopper, statement)
 
 
 def test_an_unknown_instruction_is_not_guessed(hopper):
-    with pytest.raises(Unsupported, match=rf"add\.novel\.u32.*line {LINE} of k\.ptx"):
+    with pytest.raises(Unsupported, match=rf"add\.novel\.u32.*line {FORMS_LINE} of k\.ptx"):
         decode(hopper, "add.novel.u32 %word, %word, 1;")
 
 
