@@ -86,6 +86,12 @@ def test_the_hopper_family(sm_90, problem):
         (Gemm(130, 72, 100, bias=True, beta=2), Member(128, 64, 64, 2), None),
         (Gemm(70, 70, 50, dtype="fp64", layout="crc", batch=2), Member(64, 64, 64, 1, True, split_k=3), None),
         (Gemm(100, 72, 328, dtype="bf16"), Member(64, 64, 64, 1, cluster_x=2, split_k=2), None),
+        (Gemm(40, 250, 800, dtype="fp8", scales="tensor"), Member(64, 40, 40, 1, True, cluster_x=4), None),
+        (
+            Gemm(180, 136, 328, dtype="bf16", layout="ccr"),
+            Member(192, 40, 40, 3, cluster_y=4, stages=2),
+            None,
+        ),
     ],
 )
 def test_hopper_in_every_arithmetic(sm_90, problem, member, compute):
@@ -106,6 +112,19 @@ def test_the_whole_card_shares_a_partial_wave(sm_90, dtype, scales, member, wave
     plan = plan_tail(member, problem, clusters, fast=False)
     assert plan.shares + (plan.helped_steps > 0) >= max(shares - 1, 2)
     check_gemm(sm_90, functools.partial(gemm, config=member.config(problem)), problem)
+
+
+def test_a_held_tile_goes_to_its_own_place(sm_90):
+    """The PTX of this member was right, and ptxas built it wrongly, so only a card can fail it."""
+    problem = Gemm(10, 48 * (sm_90.info.multiprocessors + 18), 256, dtype="fp8", scales="tensor")
+    check_gemm(sm_90, functools.partial(gemm, config=Member(64, 48, 48, 1).config(problem)), problem)
+
+
+def test_a_card_that_holds_fewer_clusters_than_expected(sm_90, monkeypatch):
+    monkeypatch.setattr(type(sm_90.driver), "resident_blocks", lambda *_: 2)
+    problem = Gemm(128, 128, 1000, dtype="bf16")
+    run = functools.partial(gemm, config=Member(64, 64, 64, 1, cluster_x=2).config(problem))
+    check_gemm(sm_90, run, problem)
 
 
 @pytest.mark.parametrize("k", [8192, 8191], ids=["partial sums", "copied operands"])

@@ -111,7 +111,7 @@ class WgmmaFamily:
         return _warp_tile_choice(swapped, k_contiguous, self._operation.a, _warpgroups(values))
 
     def _cluster(self, values: Values) -> Choice:
-        return _cluster_choice(values["tile_m"], values["tile_n"], values["split_k"])
+        return _cluster_choice(values["split_k"])
 
     def _stage_count(self, values: Values) -> Choice:
         return _stage_choice(self._stages_that_fit(values))
@@ -152,17 +152,11 @@ def _warp_tile_choice(swapped: bool, k_contiguous: bool, element: DType, groups:
 
 
 @functools.cache
-def _cluster_choice(tile_m: int, tile_n: int, split_k: int) -> Choice:
-    options = [
-        (m, n)
-        for m, n in _CLUSTERS
-        if tile_m % (_SWIZZLE_ROWS * n) == 0
-        and tile_n % (_SWIZZLE_ROWS * m) == 0
-        and m * n * split_k <= _MAX_CLUSTER
-    ]
+def _cluster_choice(split_k: int) -> Choice:
+    options = [(m, n) for m, n in _CLUSTERS if m * n * split_k <= _MAX_CLUSTER]
     reason = (
-        f"a cluster has at most {_MAX_CLUSTER} CTAs, those that split K included, and they share the copy "
-        f"of a tile in whole groups of 8 rows, which allows {listed(options)}"
+        f"a cluster has at most {_MAX_CLUSTER} CTAs, those that split K included, "
+        f"which allows {listed(options)}"
     )
     return Choice(("cluster_m", "cluster_n"), options, reason)
 

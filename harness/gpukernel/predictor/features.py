@@ -56,7 +56,8 @@ def features(problem: Mapping[str, Any], kernels: Columns, hardware: Mapping[str
         return found | _of_own_parameters(problem, kernels) | {"estimate": 2e-12 * m * n * k / seconds}
     found |= {**kernels, "split_k": np.maximum(kernels["split_k"], problem["split_k"])}
     found |= _of_tiles(found, size)
-    return found | _of_schedule(found, size)
+    found |= _of_schedule(found, size)
+    return found | _of_ring(found)
 
 
 def _of_own_parameters(problem: Mapping[str, Any], kernels: Columns) -> dict[str, Any]:
@@ -129,7 +130,7 @@ def _of_schedule(f: Mapping[str, Any], size: float) -> dict[str, Any]:
         least_bytes / 2048,
     )
     ends = waves * f["tile_mn"] / 32 + 4000
-    estimate = sum(each**4 for each in limits) ** 0.25 + ends
+    estimate = _slowest(*limits) + ends
     swapped = f["swap_ab"] != 0
     return {
         "cluster_size": cluster,
@@ -162,3 +163,46 @@ def _of_schedule(f: Mapping[str, Any], size: float) -> dict[str, Any]:
         "share_ends": ends / estimate,
         "estimate": 2 * f["batch"] * f["M"] * f["N"] * f["K"] / estimate * 1.75e-3,  # TFLOP/s at 1.75 GHz
     }
+
+
+def _of_ring(f: Mapping[str, Any]) -> dict[str, Any]:
+    """The same for a kernel that TMA feeds through a ring of stages, by figures fitted to an H100."""
+    cluster, is_split = f["cluster_size"], f["split_k"] > 1
+    is_streamed = f["scheduler"] == CATEGORIES["scheduler"].index("streamk")
+    usable = np.select([cluster <= 2, cluster == 3, cluster == 6], [132, 117, 102], 120)
+    slots = np.maximum(f["hw_num_cus"] * usable // 132 // cluster, 1) * cluster
+    waves = np.ceil(f["blocks"] / slots)
+    staging = 16384 * f["num_warps"] * (waves > 1) * ~is_split
+    stages = np.maximum((227 * 1024 - staging) // f["lds_usage_estimate"], 2)
+    # Rows past an operand's end are not loaded.
+    rows_m, rows_n = (np.minimum(f[f"tile_{axis}"], f[axis.upper()]) for axis in "mn")
+    line = f["lds_usage_estimate"] / (f["tile_m"] + f["tile_n"])
+    loaded = (rows_m + rows_n) * line
+    fetched = (rows_m / f["cluster_n"] + rows_n / f["cluster_m"]) * line * f["busy"]
+    tensor_cores = f["tile_mn"] / 32 * (1 + 9.3 / np.maximum(f["instruction_width"], 1))
+    step = _slowest(tensor_cores, loaded / 72, fetched / 6500, 1700 / (stages - 1)) + fetched / 163_000
+    load = 0.7 * waves + 0.3 * f["blocks"] / f["hw_num_cus"]
+    main = np.where(is_streamed, f["steps_in_all"] * step + 7100, load * f["k_steps"] * step)
+    end = np.where(is_split, 130 * f["split_k"] + f["tile_mn"] / 2.3, f["tile_mn"] / 19)
+    cycles = _slowest(main, f["megabytes"] * 1e6 / 1580) + waves * end + 800 * (cluster > 1) + 5000
+    estimate = 2 * f["batch"] * f["M"] * f["N"] * f["K"] / cycles * 1.75e-3
+    return {
+        "ring_waves": waves,
+        "ring_wave_fill": f["blocks"] / slots / waves,
+        "ring_stages": stages,
+        "ring_laps": f["k_steps"] / stages,
+        "ring_bytes": np.minimum(stages, f["k_steps"]) * loaded,
+        "ring_bytes_on_card": np.minimum(stages, f["k_steps"]) * fetched,
+        "ring_bytes_loaded": loaded * f["steps_in_all"],
+        "ring_sharers": f["cluster_m"] * f["cluster_n"],
+        **{f"ring_patches_{axis}": np.ceil(f[f"num_tiles_{axis}"] / f[f"cluster_{axis}"]) for axis in "mn"},
+        "ring_share_math": tensor_cores / step,
+        "ring_share_cache": fetched / 6500 / step,
+        "ring_gain": estimate / f["estimate"],
+        "ring_estimate": estimate,
+    }
+
+
+def _slowest(*limits: Any) -> Any:
+    """The largest, and a little more where others come near it."""
+    return sum(each**4 for each in limits) ** 0.25

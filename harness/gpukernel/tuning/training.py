@@ -14,6 +14,7 @@ import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 
+from gpukernel.configs import wgmma
 from gpukernel.core.files import write_atomically
 from gpukernel.core.gemm import Gemm
 from gpukernel.predictor import folder
@@ -95,15 +96,20 @@ class Trainer:
             ]
         )
         columns = dict(zip(names, table.T, strict=True))
-        kept = [name for name in names if np.ptp(columns[name])]
-        self._table, self._scale = np.column_stack([columns[name] for name in kept]), columns["estimate"]
+        pipelines = {config.get("pipeline") for each in self.shapes for config in each.configs}
+        has_ring = parameters is None and pipelines == {wgmma.PIPELINE}
+        scale = "ring_estimate" if has_ring else "estimate"
+        kept = [
+            name for name in names if np.ptp(columns[name]) and (has_ring or not name.startswith("ring_"))
+        ]
+        self._table, self._scale = np.column_stack([columns[name] for name in kept]), columns[scale]
         self._of_problem = [index for index, name in enumerate(kept) if not np.ndim(found[0][name])]
         self.spec = {
             "gpukernel_version": folder.FORMAT_VERSION,
             "op_type": "gemm_universal",
             "dtype": kinds.pop(),
             "targets": ["tflops"],
-            "relative_to": "estimate",
+            "relative_to": scale,
             "feature_names": kept,
             "hardware": dict(self.hardware),
             "parameters": parameters,

@@ -9,7 +9,15 @@ from collections.abc import Iterator
 
 from gpukernel.configs.wgmma import WIDEST_INSTRUCTION
 from gpukernel.core.gemm import Gemm, cdiv
-from gpukernel_kernels.hopper.member import LINE_BYTES, MMA_X, Member, by_warps, promotes, sum_bytes, tile_k
+from gpukernel_kernels.hopper.member import (
+    LINE_BYTES,
+    MMA_X,
+    Member,
+    by_warps,
+    promotes,
+    sum_bytes,
+    tile_k,
+)
 from gpukernel_kernels.hopper.tail import plan_tail
 
 _CANDIDATES = 32
@@ -18,7 +26,8 @@ _WIDTHS = range(8, 257, 8)
 _MOST_SUMS = {1: 208, 2: 208, 3: 128}
 _MOST_SUMS_BY_WARPS = {1: 128, 2: 128, 3: 64}
 _SPLITS = (1, 2, 3, 4, 6, 8)
-_SHARERS = ((1, 1), (2, 1), (1, 2))
+_SHARERS = ((1, 1), (2, 1), (1, 2), (4, 1), (1, 4))
+_SHARED_BYTES, _STAGING_BYTES = 227 * 1024, 16 * 1024
 
 
 @functools.lru_cache(maxsize=4096)
@@ -32,50 +41,54 @@ def pool(problem: Gemm, fast: bool) -> Iterator[Member]:
     for member in _tiles(problem, fast):
         tiles_x, tiles_y = member.patches(problem)
         for (along_x, along_y), parts in itertools.product(_SHARERS, _SPLITS):
-            if along_x * along_y > 1 and (member.tile_y < 64 or parts > 4 or by_warps(problem, fast)):
+            sharers = along_x * along_y
+            if sharers > 1 and (member.tile_y < 64 or sharers * parts > 8 or by_warps(problem, fast)):
                 continue
             if parts > 1 and (
                 2 * parts > k_steps or member.tile_x * member.tile_y * sum_bytes(problem) > 200_000
             ):
                 continue
-            if along_x <= tiles_x and along_y <= tiles_y and member.tile_y % (8 * along_x) == 0:
+            if along_x <= tiles_x and along_y <= tiles_y:
                 yield member._replace(cluster_x=along_x, cluster_y=along_y, split_k=parts)
                 if parts == 1:
                     yield member._replace(cluster_x=along_x, cluster_y=along_y, stream_k=True)
 
 
 def cost(member: Member, problem: Gemm, sm_count: int, fast: bool) -> float:
-    """In cycles. The constants were fitted to times on an H200."""
-    patches_x, patches_y = member.patches(problem)
-    turns, area = patches_x * patches_y * problem.batch, member.tile_x * member.tile_y
-    # Clusters stay within a GPC, so large ones leave some unused.
-    at_once = max(1, (sm_count if member.cluster <= 2 else sm_count * 10 // 11) // member.cluster)
-    waves, k_steps = cdiv(turns, at_once), cdiv(problem.k, tile_k(problem))
+    """In cycles. The constants were fitted to times on an H100."""
+    turns, k_steps = member.turns(problem), cdiv(problem.k, tile_k(problem))
+    at_once = member.at_once(sm_count)
+    waves = cdiv(turns, at_once)
+    staging = _STAGING_BYTES * member.consumers * (waves > 1 and member.epilogue == "staged")
+    busy = at_once if member.stream_k else min(turns, at_once)
+    step = _step(member, problem, busy, (_SHARED_BYTES - staging) // member.stage_bytes, fast)
     if not member.stream_k:
         # At its power limit, a card with idle SMs runs the others faster.
         load = 0.7 * waves + 0.3 * turns * member.cluster / sm_count
-        main = load * cdiv(k_steps, member.split_k) * _step(member, problem, min(turns, at_once), fast)
+        main = load * cdiv(k_steps, member.split_k) * step
     elif tail := plan_tail(member, problem, at_once, fast):
-        main = ((waves - 1) * k_steps + tail.steps) * _step(member, problem, at_once, fast) + 1500
+        main = ((waves - 1) * k_steps + tail.steps) * step + 7100
     else:
         return math.inf
     if member.split_k > 1:
-        end = 310 * member.split_k + area / 6.3
+        end = 130 * member.split_k + member.area / 2.3
     else:
         has_narrow_boxes = member.tile_y > 32 and member.tile_y % 32 > 0
-        end = area / 5 * (1 + 0.14 * has_narrow_boxes + 0.23 * (member.fragments > 32))
-    return _slowest(main, problem.bytes_moved / 2200) + waves * end + 240 * (member.cluster > 1)
+        end = member.area / 19 * (1 + 0.23 * has_narrow_boxes)
+    return _slowest(main, problem.bytes_moved / 1580) + waves * end + 800 * (member.cluster > 1)
 
 
-def _step(member: Member, problem: Gemm, clusters: int, fast: bool) -> float:
+def _step(member: Member, problem: Gemm, clusters: int, stages: int, fast: bool) -> float:
     """The cycles of one step of K, while so many clusters compete for L2."""
     if by_warps(problem, fast):
         rate = 8 if problem.dtype == "fp64" else 4
-        return member.area / rate * (1 + 8 / member.tile_y + 8 / member.tile_x)
+        return member.area / rate * (1 + 8 / member.tile_y + 8 / member.tile_x + 0.1 / member.consumers)
     lines = member.tile_x / member.cluster_y + member.tile_y / member.cluster_x
     fetched = lines * LINE_BYTES * clusters * member.cluster
-    tensor_cores = member.area / 32 * (1 + 8 / member.mma_y)
-    return _slowest(tensor_cores, member.stage_bytes / 77, fetched / 7200) + fetched / 97000
+    promotes_alone = member.consumers == 1 and promotes(problem, fast)
+    tensor_cores = member.area / 32 * (1 + 9.3 / member.mma_y) * (1 + 0.66 * promotes_alone)
+    latency = 1700 / (stages - 1)
+    return _slowest(tensor_cores, member.stage_bytes / 72, fetched / 6500, latency) + fetched / 163_000
 
 
 def _slowest(*limits: float) -> float:

@@ -28,6 +28,7 @@ from gpukernel_kernels.hopper.tail import plan_tail
 
 SOURCE = Path(__file__).with_name("gemm.cu")
 _PANEL = 64
+_FEW_READERS = 8
 _TENSOR_MAP_BYTES = 128
 _MEMORY_ALIGNMENT = 256
 
@@ -45,7 +46,8 @@ def plan_traffic(member: Member, problem: Gemm, clusters: int) -> Traffic:
     patches_x, patches_y = member.patches(problem)
     aspect = member.tile_y * member.cluster_y / (member.tile_x * member.cluster_x)
     groups = max(1, round(patches_x / math.sqrt(clusters * aspect)))
-    group_x = cdiv(patches_x, groups)
+    # L2 serves a tile of the larger operand fastest if its few readers are neighbours.
+    group_x = 1 if patches_y < min(patches_x, _FEW_READERS + 1) else cdiv(patches_x, groups)
     evict_x, evict_y = (
         Eviction.FIRST if read_at_once else Eviction.NORMAL
         for read_at_once in (group_x * patches_y <= clusters or patches_y == 1, groups == 1)
@@ -56,6 +58,7 @@ def plan_traffic(member: Member, problem: Gemm, clusters: int) -> Traffic:
 def fitted(member: Member, problem: Gemm, stored_c: Array, fast: bool) -> Member:
     """The member without what this problem or this C rules out."""
     return member._replace(
+        one_wave=member.turns(problem) <= member.at_once(stored_c.device.info.multiprocessors),
         split_k=min(member.split_k, cdiv(problem.k, tile_k(problem))),
         staged=member.staged and _can_stage(member, problem, stored_c) and not by_warps(problem, fast),
     )
@@ -74,18 +77,22 @@ def build(
 
 
 def bind_member(member: Member, problem: Gemm, operands: Operands, fast: bool) -> Launch:
-    device, bias = operands.c.device, operands.bias
+    device, bias_dtype = operands.c.device, operands.bias.element.name if operands.bias else None
     stored = {name: as_stored(problem, name, getattr(operands, name)) for name in "abc"}
     member = fitted(member, problem, stored["c"], fast)
     args = _epilogue_arguments(member, problem, stored["c"], operands)
-    kernel = build(device, member, problem, bias.element.name if bias else None, fast)
-    memory = shared_memory(member, problem, device.info.arch.shared_memory)
     cluster = member.cluster if member.cluster > 1 else None
+    while True:
+        kernel = build(device, member, problem, bias_dtype, fast)
+        memory = shared_memory(member, problem, device.info.arch.shared_memory)
+        occupancy = kernel.resident_blocks(block=member.threads, shared=memory.nbytes, cluster=cluster)
+        at_once = max(1, occupancy // member.cluster)
+        if not member.reuses_stages or member.turns(problem) <= at_once:
+            break
+        member = member._replace(one_wave=False)  # this card's GPCs hold fewer clusters than most
 
     args.size_x, args.size_y = member.sizes(problem)
     args.k_steps = cdiv(problem.k, tile_k(problem))
-    occupancy = kernel.resident_blocks(block=member.threads, shared=memory.nbytes, cluster=cluster)
-    at_once = max(1, occupancy // member.cluster)
     group_x, args.evict_x, args.evict_y = plan_traffic(member, problem, at_once)
     args.evict_c = Eviction.NORMAL
     tail = plan_tail(member, problem, at_once, fast) if member.stream_k else None
@@ -93,8 +100,8 @@ def bind_member(member: Member, problem: Gemm, operands: Operands, fast: bool) -
 
     x, y = "ba" if member.swapped else "ab"
     maps = (
-        _operand_maps(problem, x, stored[x], member.tile_x, member.cluster_y),
-        _operand_maps(problem, y, stored[y], member.tile_y, member.cluster_x),
+        _operand_maps(problem, x, stored[x], member.tile_x),
+        _operand_maps(problem, y, stored[y], member.tile_y),
         _output_map(member, problem, stored["c"]),
     )
 
@@ -153,11 +160,9 @@ def _epilogue_arguments(member: Member, problem: Gemm, c: Array, operands: Opera
     return args
 
 
-def _operand_maps(problem: Gemm, name: str, stored: Array, rows: int, sharers: int) -> bytes:
-    """Each of the CTAs that share a tile fetches a slice of its lines."""
+def _operand_maps(problem: Gemm, name: str, stored: Array, rows: int) -> bytes:
     along_k = problem.order(name) == ("r" if name == "a" else "c")
-    lines, line = (rows, tile_k(problem)) if along_k else (tile_k(problem), _PANEL)
-    whole = lines // sharers
+    whole, line = (rows, tile_k(problem)) if along_k else (tile_k(problem), _PANEL)
     edge = stored.shape[1] % whole or whole
     tensor_map = functools.partial(stored.device.tensor_map, swizzle=LINE_BYTES, l2_promotion=LINE_BYTES)
     return b"".join(tensor_map(stored, (1, each, line)) for each in (whole, edge))

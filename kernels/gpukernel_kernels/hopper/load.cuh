@@ -6,40 +6,41 @@
 namespace hopper {
 
 // One operand's way into shared memory, for one tile. The CTAS that need the same tile, whose ranks are
-// RANK_STEP apart, each fetch a slice of its lines and send it to all.
+// RANK_STEP apart, take turns to fetch a step of it and send that to all.
 //
 // TMA takes eight cycles to fill a row past the operand's end with zeros, several times as long as to load
 // one. So such rows are not asked for. Whatever the stage holds there only reaches sums past C's edge.
 template <int ROWS, bool ALONG_K, int CTAS, int RANK_STEP> class Feed {
-    static constexpr int SLICE = (ALONG_K ? ROWS : TILE_K) / CTAS;
     static constexpr u32 PATTERN = ((1 << CTAS * RANK_STEP) - 1) / ((1 << RANK_STEP) - 1);
 
     const TensorMap* map;
     const u64 policy;
-    const int row, batch, first_line;
-    const u32 ctas;
+    const int row, batch;
+    const u32 place, ctas;
     const int rows;  // of the tile that lie in the operand
 
 public:
     // `place` is this CTA's among those that share the tile.
     DEVICE Feed(const OperandMaps& maps, u64 policy, u32 place, int row, int size, int batch)
-        : policy(policy), row(row), batch(batch), first_line(place * SLICE),
+        : policy(policy), row(row), batch(batch), place(place),
           ctas(PATTERN << (cluster_rank() - place * RANK_STEP)), rows(max(0, min(size - row, ROWS))) {
-        map = ALONG_K && rows < first_line + SLICE ? &maps.edge : &maps.whole;
+        map = ALONG_K && rows < ROWS ? &maps.edge : &maps.whole;
     }
 
     DEVICE int bytes() const { return (ALONG_K ? rows : (rows + PANEL - 1) / PANEL * PANEL) * LINE_BYTES; }
 
-    DEVICE void load(u32 tile, int k, u32 barrier) const {
+    DEVICE void load(u32 tile, u32 step, u32 barrier) const {
+        if (step % CTAS != place) return;
+        const int k = step * TILE_K;
         const auto load_at = [&](int line, int inner, int outer) {
             load_box<(CTAS > 1)>(tile + line * LINE_BYTES, *map, inner, outer, batch, barrier, ctas, policy);
         };
         if constexpr (ALONG_K) {
-            if (first_line < rows) load_at(first_line, k, row + first_line);
+            if (rows > 0) load_at(0, k, row);
         } else {
 #pragma unroll
             for (int done = 0; done < ROWS; done += PANEL)
-                if (done < rows) load_at(first_line + done, row + done, k + first_line);
+                if (done < rows) load_at(done, row + done, k);
         }
     }
 };
@@ -53,12 +54,11 @@ DEVICE void load_operands(const OperandMaps& maps_x, const OperandMaps& maps_y, 
         const Feed<TILE_X, X_ALONG_K, CLUSTER_Y, CLUSTER_X> x(maps_x, args.evict_x, rank_y(), tile.x, args.size_x, tile.batch);
         const Feed<TILE_Y, Y_ALONG_K, CLUSTER_X, 1> y(maps_y, args.evict_y, rank_x(), tile.y, args.size_y, tile.batch);
 #pragma unroll 1
-        for (int step = 0; step < job.steps; ++step, ring.advance()) {
-            const int k = (job.first_step + step) * TILE_K;
+        for (int step = job.first_step; step < job.first_step + job.steps; ++step, ring.advance()) {
             ring.wait_empty();
             barrier_arrive_expecting(ring.full(), x.bytes() + y.bytes());
-            x.load(ring.x(), k, ring.full());
-            y.load(ring.y(), k, ring.full());
+            x.load(ring.x(), step, ring.full());
+            y.load(ring.y(), step, ring.full());
         }
         if (job.gathers()) load_partials(ring, args.tail, job);
     }

@@ -35,8 +35,10 @@ constexpr bool X_IS_B = HOPPER_X_IS_B;
 constexpr bool X_ALONG_K = HOPPER_X_ALONG_K, Y_ALONG_K = HOPPER_Y_ALONG_K;  // is K the contiguous axis?
 constexpr bool C_ALONG_Y = HOPPER_C_ALONG_Y;
 constexpr bool PROMOTE = HOPPER_PROMOTE;  // add each step's fp8 products up in fp32
+constexpr bool OVERLAPS = HOPPER_OVERLAPS;  // see multiply.cuh
 constexpr bool READS_C = HOPPER_READS_C;
 constexpr bool HOLDS_TILE = HOPPER_HOLDS_TILE;  // see store.cuh
+constexpr bool ONE_WAVE = HOPPER_ONE_WAVE;      // no CTA stores more than one tile
 
 constexpr bool ONLY_SUMS = HOPPER_ONLY_SUMS;    // C is the bare product: no alpha, beta, bias or scales
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from gpukernel.configs.record import LAYOUTS, KernelConfig
@@ -19,6 +20,8 @@ _MAX_STAGES = 32
 _BARRIER_BYTES = 8
 _MOST_DATA_REGISTERS = {1: 208, 2: 192, 3: 128}  # for a thread, by the number of consumers
 _BUFFER_BYTES = MMA_X * LINE_BYTES
+# Of 132, by the size of a cluster. One stays within a GPC, so large ones leave some unused.
+_USABLE_SMS = {1: 132, 2: 132, 3: 117, 6: 102}
 
 
 class Member(NamedTuple):
@@ -35,6 +38,7 @@ class Member(NamedTuple):
     stages: int = 0  # 0 is as many as fit
     staged: bool = True  # whether C leaves through shared memory, where it can
     stream_k: bool = False
+    one_wave: bool = False  # whether no CTA stores a second tile; `fitted` sets it
 
     @classmethod
     def of(cls, config: KernelConfig) -> Member:
@@ -95,6 +99,11 @@ class Member(NamedTuple):
         return "split" if self.split_k > 1 else "staged" if self.staged else "direct"
 
     @property
+    def reuses_stages(self) -> bool:
+        """Whether the store buffers lie in the spent stages."""
+        return self.one_wave and self.epilogue == "staged"
+
+    @property
     def area(self) -> int:
         return self.tile_x * self.tile_y
 
@@ -120,6 +129,13 @@ class Member(NamedTuple):
         size_x, size_y = self.sizes(problem)
         return cdiv(size_x, self.tile_x * self.cluster_x), cdiv(size_y, self.tile_y * self.cluster_y)
 
+    def at_once(self, sm_count: int) -> int:
+        """How many clusters a card is likely to hold."""
+        return max(1, sm_count * _USABLE_SMS.get(self.cluster, 120) // 132 // self.cluster)
+
+    def turns(self, problem: Gemm) -> int:
+        return math.prod(self.patches(problem)) * problem.batch
+
 
 class SharedMemory(NamedTuple):
     stages: int
@@ -140,7 +156,7 @@ def _buffer_y(problem: Gemm) -> int:
 
 
 def shared_memory(member: Member, problem: Gemm, limit: int) -> SharedMemory:
-    """Stages come first, with two store buffers; what is left over holds more buffers."""
+    """Stages come first, with two store buffers unless those can lie in them. The rest holds more buffers."""
     limit -= _BARRIER_BYTES
     slot_bytes = 2 * _BARRIER_BYTES + (
         cdiv(_scales_per_stage(member), 2) * 8 if problem.scales == "block" else 0
@@ -148,11 +164,13 @@ def shared_memory(member: Member, problem: Gemm, limit: int) -> SharedMemory:
     per_stage = member.stage_bytes + slot_bytes
     per_buffer = member.consumers * _BUFFER_BYTES if member.epilogue == "staged" else 0
     per_tile = member.tile_x // (member.consumers * MMA_X) * cdiv(member.tile_y, _buffer_y(problem))
-    buffers = min(2, per_tile)
+    buffers = 0 if member.reuses_stages else min(2, per_tile)
     fitting = min(_MAX_STAGES, (limit - buffers * per_buffer) // per_stage)
-    if per_buffer:
-        buffers = min(per_tile, (limit - fitting * per_stage) // per_buffer)
     stages = min(member.stages or fitting, fitting)
+    if member.reuses_stages:
+        buffers, per_buffer = min(per_tile, stages * member.stage_bytes // per_buffer), 0
+    elif per_buffer:
+        buffers = min(per_tile, (limit - fitting * per_stage) // per_buffer)
     parts = cdiv(member.fragments, member.split_k) * member.split_k if member.split_k > 1 else 0
     tiles = max(stages * member.stage_bytes, parts * member.consumers * WARPGROUP * 4 * sum_bytes(problem))
     return SharedMemory(stages, buffers, buffers * per_buffer + tiles + stages * slot_bytes + _BARRIER_BYTES)
@@ -187,6 +205,11 @@ def warps_y(member: Member) -> int:
     )
 
 
+def _has_room_to_overlap(member: Member) -> bool:
+    """For two sets of products beside the sums."""
+    return member.consumers == 1 and member.area == MMA_X * member.mma_y and member.mma_y <= 112
+
+
 def defines(
     member: Member, problem: Gemm, memory: SharedMemory, bias_dtype: str | None, fast: bool
 ) -> dict[str, object]:
@@ -218,12 +241,14 @@ def defines(
         "CLUSTER_Y": member.cluster_y,
         "SPLIT_K": member.split_k,
         "STREAM_K": member.stream_k,
-        "HOLDS_TILE": can_hold,
+        "HOLDS_TILE": can_hold and not member.one_wave,
+        "ONE_WAVE": member.reuses_stages,
         "X_IS_B": member.swapped,
         "X_ALONG_K": b_along_k if member.swapped else a_along_k,
         "Y_ALONG_K": a_along_k if member.swapped else b_along_k,
         "C_ALONG_Y": (problem.order("c") == "r") != member.swapped,
         "PROMOTE": promote,
+        "OVERLAPS": promote and problem.scales != "block" and _has_room_to_overlap(member),
         "READS_C": problem.beta != 0,
     }
     return {f"HOPPER_{name}": value for name, value in constants.items()}

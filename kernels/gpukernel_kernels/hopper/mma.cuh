@@ -94,7 +94,7 @@ template <int PENDING> DEVICE void mma_wait() { asm volatile("wgmma.wait_group.s
 // The compiler does not know that wgmma writes its results late. This keeps their uses behind the wait.
 template <int COUNT> DEVICE void pin(Fragment (&sums)[COUNT]) {
 #pragma unroll
-    for (Fragment& f : sums) asm volatile("" : SUM(f.at[0][0]), SUM(f.at[0][1]), SUM(f.at[1][0]), SUM(f.at[1][1]));
+    for (int f = 0; f < COUNT; ++f) FOR_EACH_ELEMENT(i, j) asm volatile("" : SUM(sums[f].at[i][j]));
 }
 
 #endif

@@ -116,8 +116,46 @@ DEVICE void multiply_promoted(Accumulators& sums, Ring& ring, int k_steps, int c
     }
 }
 
+// A lone consumer has nobody to take turns with. It keeps two sets of products, and promotes one while
+// the tensor cores make the other.
+DEVICE void multiply_overlapped(Accumulators& sums, Ring& ring, int k_steps, int consumer, Output<EPILOGUE>& output) {
+    Accumulators even, odd;
+    Ring finished = ring;
+    const auto start = [&](Accumulators& products) {
+        ring.wait_full();
+        pin(products);
+        mma_begin();
+        start_piece(products, ring, consumer, 0, 0, false);
+        mma_commit();
+        ring.advance();
+    };
+    const auto promote = [&](Accumulators& products, int step) {
+        pin(products);
+        finished.release();
+        finished.advance();
+#pragma unroll
+        for (int f = 0; f < FRAGMENTS; ++f) FOR_EACH_ELEMENT(i, j) sums[f].at[i][j] += products[f].at[i][j];
+        pin(sums);
+        output.meanwhile(step);
+    };
+#pragma unroll
+    for (Fragment& sum : sums) sum = {};
+    int step = 0;
+#pragma unroll 1
+    for (; step + 4 <= k_steps; step += 4) {
+        start(even), start(odd);
+        mma_wait<1>(), promote(even, step), start(even);
+        mma_wait<1>(), promote(odd, step + 1), start(odd);
+        mma_wait<1>(), promote(even, step + 2);
+        mma_wait<0>(), promote(odd, step + 3);
+    }
+#pragma unroll 1
+    for (; step < k_steps; ++step) start(even), mma_wait<0>(), promote(even, step);
+}
+
 DEVICE void multiply(Accumulators& sums, Ring& ring, int k_steps, int consumer, Output<EPILOGUE>& output) {
-    if constexpr (PROMOTE) multiply_promoted(sums, ring, k_steps, consumer, output);
+    if constexpr (OVERLAPS) multiply_overlapped(sums, ring, k_steps, consumer, output);
+    else if constexpr (PROMOTE) multiply_promoted(sums, ring, k_steps, consumer, output);
     else multiply_in_place(sums, ring, k_steps, consumer, output);
 }
 

@@ -167,7 +167,6 @@ DEVICE void load_bytes(u32 address, const void* source, int bytes, u32 barrier) 
                  ::"r"(address), "l"(source), "r"(bytes), "r"(barrier) : "memory");
 }
 
-// Brings a box into L2.
 // The other way. What lies outside the tensor is dropped.
 DEVICE void store_box(u32 address, const TensorMap& map, int inner, int outer, int batch, u64 policy) {
     asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%1, {%2, %3, %4}], [%0], %5;"

@@ -14,7 +14,8 @@ constexpr int X_BYTES = TILE_X * LINE_BYTES, Y_BYTES = TILE_Y * LINE_BYTES, STAG
 constexpr int PANEL = 64, PANEL_BYTES = PANEL * LINE_BYTES;
 
 constexpr int BUFFER_Y = LINE_BYTES / BYTES<OUTPUT>, BUFFER_BYTES = MMA_X * LINE_BYTES, BUFFERS = HOPPER_BUFFERS;  // for each consumer
-constexpr int STAGING_BYTES = EPILOGUE == Epilogue::staged ? CONSUMERS * BUFFERS * BUFFER_BYTES : 0;
+// After its only tile a CTA has no use for its stages, so the buffers lie in them, and there is room for more.
+constexpr int STAGING_BYTES = EPILOGUE == Epilogue::staged && !ONE_WAVE ? CONSUMERS * BUFFERS * BUFFER_BYTES : 0;
 
 // When K is split, each CTA adds up a share of the fragments. Their parts take the place of the spent stages.
 constexpr int SHARE = (FRAGMENTS + SPLIT_K - 1) / SPLIT_K, PART_BYTES = CONSUMERS * WARPGROUP * sizeof(Fragment);

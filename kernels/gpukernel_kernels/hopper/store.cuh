@@ -68,13 +68,14 @@ template <> struct Output<Epilogue::staged> {
     const Arguments& args;
     const int consumer;
     u32 held[FRAGMENTS][BYTES<OUTPUT>];
-    Tile tile;
+    Tile tile = {};  // left undefined, ptxas 13 keeps it in two kinds of register, and can mix it up with the next
     u32 next_chunk = CHUNKS, next_buffer = 0;
 
     DEVICE Output(const TensorMap& map, const Arguments& args, int consumer) : map(map), args(args), consumer(consumer) {}
 
     DEVICE void store(const Accumulators& sums, const Finisher& finisher) {
         if constexpr (HOLDS_TILE) send_rest();
+        if constexpr (ONE_WAVE && CONSUMERS > 1) named_sync(1 + CONSUMERS, CONSUMERS * WARPGROUP);  // all have left the stages
         tile = finisher.tile;
         next_chunk = 0;
 #pragma unroll

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 from gpukernel.core.gemm import Gemm, cdiv
@@ -27,7 +26,7 @@ class TailPlan(NamedTuple):
 
 def plan_tail(member: Member, problem: Gemm, clusters: int, fast: bool) -> TailPlan | None:
     """The quickest plan, or None if sharing gains nothing."""
-    turns, k_steps = math.prod(member.patches(problem)) * problem.batch, cdiv(problem.k, tile_k(problem))
+    turns, k_steps = member.turns(problem), cdiv(problem.k, tile_k(problem))
     # The steps that it takes to hand sums on.
     handing = (0.9 if by_warps(problem, fast) else 3.5) + 1500 / (member.area / 32 + 200)
     patches = turns % clusters
