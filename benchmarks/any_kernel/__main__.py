@@ -1,20 +1,42 @@
 """`python -m benchmarks.any_kernel run results.jsonl`, then `... report results.jsonl`. Needs torch."""
 
 import argparse
+import functools
 import itertools
 import json
 import re
 import time
 import traceback
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from benchmarks.any_kernel import cases
+from benchmarks.any_kernel import cases, held_out, tuning
 from gpukernel import KernelCheckError, check_backward, check_kernel, open_device
 
 CHECKS = ("check_kernel", "assert_close", "allclose 1e-2", "twice the 16-bit reference")
+HALVES = {"tuning": tuning.FAMILIES, "held-out": held_out.FAMILIES}
+
+
+def right_kernels():
+    for half, families in HALVES.items():
+        for family in families:
+            passes = (False, True)[: 1 + family.has_backward]
+            for is_backward, dtype, size in itertools.product(passes, family.dtypes, family.shapes):
+                yield replace(family, half=half, dtype=dtype, size=size, is_backward=is_backward)
+
+
+def slips():
+    """Each slip of each formula, in every type and size that a kernel of its half has."""
+    seen = set()
+    for case in right_kernels():
+        for slip in case.formula.backward if case.is_backward else case.formula.forward:
+            key = (case.half, case.formula, case.options, case.dtype, case.size, slip)
+            if key not in seen:
+                seen.add(key)
+                yield replace(case, slip=slip, is_compiled=False, needs_card=False)
 
 
 def as_tuple(results):
@@ -40,12 +62,15 @@ def ours(device, case, inputs, seed, vary):
     """Our complaint, if any, and the outputs' gradients that the check drew, for the peers to have too."""
     gradients = {}
 
+    def keep(index, gradient):
+        gradients.setdefault(index, gradient.clone())  # what a hook returns replaces the gradient
+
     def run(*tensors):
         results = as_tuple(case.run(*tensors[: len(inputs)]))
         # A view has the gradient that is given, without what flows back from other outputs.
         results = tuple(each.view_as(each) for each in results)
         for index, each in enumerate(results if case.is_backward else ()):
-            each.register_hook(lambda seen, index=index: gradients.setdefault(index, seen.clone()))
+            each.register_hook(functools.partial(keep, index))
         return results
 
     def reference(*tensors):
@@ -111,12 +136,13 @@ def trial(device, case, inputs, seed, vary):
 def run(options):
     device = open_device()
     place = torch.device("cpu" if device.emulated else "cuda")
-    # Left on, cuBLAS may reduce split-K sums in 16 bits, which is for `compute` to declare.
+    # Left on, cuBLAS may add split-K sums in 16 bits and cuDNN may use tf32. That is for `compute` to say.
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cudnn.allow_tf32 = False
     chosen = [
         case
-        for case in (cases.slips() if options.slips else cases.right_kernels())
+        for case in (slips() if options.slips else right_kernels())
         if options.half in (None, case.half)
         and re.search(options.match, case.name)
         and not (case.needs_card and device.emulated)
@@ -149,7 +175,7 @@ def report(options):
     errors = {each["name"]: each["error"] for each in every.values() if "error" in each}
     print(f"On {', '.join(sorted({each['device'] for each in records.values()}))}.\n")
     print(f"| Half | Cases | {' | '.join(CHECKS)} |\n|---|---|{'--:|' * len(CHECKS)}")
-    for half in ("tuning", "held-out"):
+    for half in HALVES:
         own = [each for each in records.values() if each["half"] == half]
         kernels = defaultdict(list)
         for each in own:
@@ -157,11 +183,11 @@ def report(options):
                 kernels[each["name"]].append(each["alarms"])
         seeds = min(map(len, kernels.values()), default=0)
         blamed = [[any(alarms) for alarms in zip(*each, strict=True)] for each in kernels.values()]
-        slips = [each for each in own if each["slip"] is not None]
+        slipped = [each for each in own if each["slip"] is not None]
         rows = {
             f"right kernels blamed on any of {seeds} seeds": blamed,
-            "slips of a step or more caught": [each["alarms"] for each in slips if each["slip"] >= 1],
-            "smaller slips caught": [each["alarms"] for each in slips if each["slip"] < 1],
+            "slips of a step or more caught": [each["alarms"] for each in slipped if each["slip"] >= 1],
+            "smaller slips caught": [each["alarms"] for each in slipped if each["slip"] < 1],
         }
         for title, alarms in rows.items():
             counts = [f"{sum(each)} ({sum(each) / len(each):.1%})" for each in zip(*alarms, strict=True)]
@@ -189,7 +215,7 @@ def main():
     running = commands.add_parser("run")
     running.add_argument("results", type=Path, help="a file to append to; what it has is not run again")
     running.add_argument("--slips", action="store_true", help="run the slips, not the right kernels")
-    running.add_argument("--half", choices=("tuning", "held-out"))
+    running.add_argument("--half", choices=HALVES)
     running.add_argument("--match", default="", help="a regular expression for the cases' names")
     running.add_argument("--seeds", type=int, default=20)
     running.add_argument("--first-seed", type=int, default=0)

@@ -20,16 +20,16 @@ def slips(forward="", backward=""):
     return mark
 
 
-def _but_last(x, count=1):
+def but_last(x, count=1):
     """Zero in place of the last elements of each row."""
     return F.pad(x[..., :-count], (0, count))
 
 
-def _held(x, is_held):
+def held(x, is_held):
     return x.detach() if is_held else x
 
 
-def _steeper(x, factor):
+def steeper(x, factor):
     """The same value, with a gradient that is so many times as large."""
     return x.detach() + factor * (x - x.detach())
 
@@ -42,7 +42,7 @@ def attention(q, k, v, causal=False, slip=None):
     if slip == "last key gets none":
         v = torch.cat([v[..., :-1, :], v[..., -1:, :].detach()], -2)
     scores = q @ k.transpose(-1, -2) / math.sqrt(q.shape[-1] - (slip == "scale of d - 1"))
-    scores = _steeper(scores, 1.01) if slip == "scale 1% off" else scores
+    scores = steeper(scores, 1.01) if slip == "scale 1% off" else scores
     rows, columns = (torch.arange(size, device=q.device) for size in scores.shape[-2:])
     hidden = (columns > rows[:, None] + (slip == "mask off by one")) & causal
     hidden |= (columns == columns[-1]) & (slip == "last key dropped")
@@ -55,26 +55,26 @@ def attention(q, k, v, causal=False, slip=None):
 
 @slips("n - 1, eps of 1e-2, mean drops 8, last bias dropped", "mean held, variance held")
 def layer_norm(x, weight, bias, slip=None):
-    mean = (_but_last(x, 8) if slip == "mean drops 8" else x).mean(-1, keepdim=True)
-    centred = x - _held(mean, slip == "mean held")
+    mean = (but_last(x, 8) if slip == "mean drops 8" else x).mean(-1, keepdim=True)
+    centred = x - held(mean, slip == "mean held")
     variance = centred.square().sum(-1, keepdim=True) / (x.shape[-1] - (slip == "n - 1"))
-    factor = torch.rsqrt(_held(variance, slip == "variance held") + (1e-2 if slip == "eps of 1e-2" else EPS))
-    return centred * factor * weight + (_but_last(bias) if slip == "last bias dropped" else bias)
+    factor = torch.rsqrt(held(variance, slip == "variance held") + (1e-2 if slip == "eps of 1e-2" else EPS))
+    return centred * factor * weight + (but_last(bias) if slip == "last bias dropped" else bias)
 
 
 @slips("n - 1, squares drop 8, eps of 1e-2, last weight repeated", "factor held")
 def rms_norm(x, weight, slip=None):
-    squares = (_but_last(x, 8) if slip == "squares drop 8" else x).square().sum(-1, keepdim=True)
+    squares = (but_last(x, 8) if slip == "squares drop 8" else x).square().sum(-1, keepdim=True)
     factor = torch.rsqrt(
         squares / (x.shape[-1] - (slip == "n - 1")) + (1e-2 if slip == "eps of 1e-2" else EPS)
     )
     if slip == "last weight repeated":
         weight = torch.cat([weight[:-1], weight[-2:-1]])
-    return x * _held(factor, slip == "factor held") * weight
+    return x * held(factor, slip == "factor held") * weight
 
 
 def _standardized(x, axes, slip):
-    centred = x - _held(x.mean(axes, keepdim=True), slip == "mean held")
+    centred = x - held(x.mean(axes, keepdim=True), slip == "mean held")
     count = math.prod(x.shape[axis] for axis in axes) - (slip == "n - 1")
     variance = centred.square().sum(axes, keepdim=True) / count
     return centred * torch.rsqrt(variance + (1e-2 if slip == "eps of 1e-2" else EPS))
@@ -98,8 +98,8 @@ def instance_norm(x, slip=None):
 
 @slips("squares drop 8", "factor held")
 def normalize(x, slip=None):
-    length = (_but_last(x, 8) if slip == "squares drop 8" else x).square().sum(-1, keepdim=True).sqrt()
-    return x / _held(length, slip == "factor held")
+    length = (but_last(x, 8) if slip == "squares drop 8" else x).square().sum(-1, keepdim=True).sqrt()
+    return x / held(length, slip == "factor held")
 
 
 @slips("tanh form, sigmoid form, 0.7 for the root of a half", "density dropped")
@@ -109,24 +109,24 @@ def gelu(x, slip=None):
     if slip == "sigmoid form":
         return x * torch.sigmoid(1.702 * x)
     root = 0.7 if slip == "0.7 for the root of a half" else math.sqrt(0.5)
-    return 0.5 * x * (1 + _held(torch.erf(x * root), slip == "density dropped"))
+    return 0.5 * x * (1 + held(torch.erf(x * root), slip == "density dropped"))
 
 
 @slips("cubic term dropped, 0.0447 as 0.0477", "cubic term held")
 def gelu_tanh(x, slip=None):
     cubic = {"cubic term dropped": 0, "0.0447 as 0.0477": 0.0477}.get(slip, 0.044715) * x**3
-    return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + _held(cubic, slip == "cubic term held"))))
+    return 0.5 * x * (1 + torch.tanh(math.sqrt(2 / math.pi) * (x + held(cubic, slip == "cubic term held"))))
 
 
 @slips("log2(e) as 1.414, clamped at -4", "slope 2% off")
 def silu(x, slip=None):
     gate = {"log2(e) as 1.414": x * 0.98026, "clamped at -4": x.clamp(min=-4)}.get(slip, x)
-    return x * torch.sigmoid(_steeper(gate, 1.02) if slip == "slope 2% off" else gate)
+    return x * torch.sigmoid(steeper(gate, 1.02) if slip == "slope 2% off" else gate)
 
 
 @slips("threshold of 3", "slope 2% off")
 def softplus(x, slip=None):
-    smooth = torch.log1p(torch.exp(_steeper(x, 1.02) if slip == "slope 2% off" else x))
+    smooth = torch.log1p(torch.exp(steeper(x, 1.02) if slip == "slope 2% off" else x))
     return torch.where(x > (3 if slip == "threshold of 3" else 20), x, smooth)
 
 
@@ -165,7 +165,7 @@ def glu(x, slip=None):
 def _log_total(x, slip):
     top = x.amax(-1, keepdim=True).detach()
     powers = torch.exp(x - top)
-    total = (_but_last(powers, 8) if slip == "sum drops 8" else powers).sum(-1, keepdim=True)
+    total = (but_last(powers, 8) if slip == "sum drops 8" else powers).sum(-1, keepdim=True)
     return top + torch.log(total + (slip == "sum starts at 1"))
 
 
@@ -173,14 +173,14 @@ def _log_total(x, slip):
 def softmax(x, slip=None):
     x = x * 1.01 if slip == "temperature 1% off" else x
     total = _log_total(x, slip)
-    return torch.exp(x - (_steeper(total, 1.02) if slip == "sum 2% off" else total))
+    return torch.exp(x - (steeper(total, 1.02) if slip == "sum 2% off" else total))
 
 
 @slips("sum drops 8, sum starts at 1, temperature 1% off", "sum 2% off")
 def log_softmax(x, slip=None):
     x = x * 1.01 if slip == "temperature 1% off" else x
     total = _log_total(x, slip)
-    return x - (_steeper(total, 1.02) if slip == "sum 2% off" else total)
+    return x - (steeper(total, 1.02) if slip == "sum 2% off" else total)
 
 
 @slips("sum drops 8, sum starts at 1")
@@ -210,7 +210,7 @@ def logcumsumexp(x, slip=None):
 
 @slips("last dropped")
 def row_sum(x, slip=None):
-    return (_but_last(x) if slip else x).sum(-1)
+    return (but_last(x) if slip else x).sum(-1)
 
 
 @slips("last row dropped, n - 1")
@@ -232,7 +232,7 @@ def cross_entropy(x, labels, slip=None):
 
 @slips("last row dropped", "slope 2% off")
 def mse(x, target, slip=None):
-    squares = ((_steeper(x, 1.02) if slip == "slope 2% off" else x) - target).square()
+    squares = ((steeper(x, 1.02) if slip == "slope 2% off" else x) - target).square()
     return (squares[:-1] if slip == "last row dropped" else squares).sum() / x.numel()
 
 
@@ -254,8 +254,8 @@ def kl_divergence(x, target, slip=None):
 
 @slips("last of K dropped, last bias dropped")
 def linear(x, weight, bias, slip=None):
-    x = _but_last(x) if slip == "last of K dropped" else x
-    return x @ weight.T + (_but_last(bias) if slip == "last bias dropped" else bias)
+    x = but_last(x) if slip == "last of K dropped" else x
+    return x @ weight.T + (but_last(bias) if slip == "last bias dropped" else bias)
 
 
 @slips("log2(e) as 1.414, clamped at -4", "slope 2% off")
@@ -275,7 +275,7 @@ def rope(x, slip=None):
     base = 10100.0 if slip == "base 1% off" else 10000.0
     speeds = base ** -(torch.arange(half, dtype=working, device=x.device) / half)
     positions = torch.arange(tokens, dtype=working, device=x.device) + (slip == "position off by one")
-    angles = positions[:, None] * (_but_last(speeds) if slip == "last pair unturned" else speeds)
+    angles = positions[:, None] * (but_last(speeds) if slip == "last pair unturned" else speeds)
     cos, sin, (first, second) = angles.cos().to(x.dtype), angles.sin().to(x.dtype), x.chunk(2, -1)
     return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
 
@@ -288,7 +288,7 @@ def capped_softmax(x, slip=None):
 
 @slips("cubic term dropped, last bias dropped")
 def bias_gelu(x, bias, slip=None):
-    return gelu_tanh(x + (_but_last(bias) if slip == "last bias dropped" else bias), slip)
+    return gelu_tanh(x + (but_last(bias) if slip == "last bias dropped" else bias), slip)
 
 
 @slips("truncated, 128 for 127")

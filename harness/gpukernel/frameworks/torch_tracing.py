@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
@@ -28,7 +29,7 @@ _EXACT = frozenset(
 _RANKING = frozenset("argmax argmin argsort kthvalue max min sort topk".split())
 _PRODUCTS = frozenset("addmm addmv baddbmm bmm dot mm mv".split())
 _SCANS = ("cumsum", "logcumsumexp")
-_CHUNK = 2**26  # elements that are moved at a time
+_CHUNK, _HOST_CHUNK = 2**26, 2**16  # elements that are moved at a time
 
 
 class Trace(Protocol):
@@ -40,7 +41,7 @@ class Trace(Protocol):
 
     def input_noise(self, level: float) -> float: ...
     def noise(self, level: float, terms: int, is_product: bool) -> tuple[float, float]: ...
-    def carry_noise(self, level: float) -> float: ...
+    def carry_noise(self, level: float, is_contiguous: bool) -> float: ...
     def rank(self, keys: Any) -> None: ...
 
 
@@ -113,11 +114,13 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
         returned = operator(*args, **(kwargs or {}))
         if self._trace:
             self._follow(self._trace, operator, given, _tensors([returned]), level)
-            name, size = operator.overloadpacket.__name__, self._trace.carry_noise(level)
-            if size and name in _SCANS:
+            name = operator.overloadpacket.__name__
+            if name in _SCANS and (
+                size := self._trace.carry_noise(level, not returned.ndim or args[0].stride(args[1]) == 1)
+            ):
                 self._carry(returned, args[1], size)
-            elif size and name == "_softmax_backward_data":
-                self._shift_row_sums(returned, *args[:3], size=2 * size)
+            elif name == "_softmax_backward_data" and self._trace.gain:
+                self._shift_row_sums(returned, *args[:3], size=self._trace.noise(level, 1, False)[0])
         return returned
 
     def _follow(
@@ -153,19 +156,34 @@ class _Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def _move(self, tensor: Any, size: float, smallest_normal: float, *, spare_integers: bool) -> None:
         tensor = torch.view_as_real(tensor) if tensor.is_complex() else tensor
-        assert self._random is not None
-        for part in tensor.view(-1).split(_CHUNK) if tensor.is_contiguous() else [tensor]:
-            noise = torch.randn(
-                part.shape, generator=self._random, device=self._random.device, dtype=torch.float32
-            ).to(part.device)
+        chunk = _CHUNK if tensor.is_cuda else _HOST_CHUNK
+        for part in tensor.view(-1).split(chunk) if tensor.is_contiguous() else [tensor]:
+            noise = self._normal(part)
             if spare_integers:
-                noise *= part != part.round()
+                noise = noise * (part != part.round())
             if part.element_size() < 4:
                 part.copy_(part.float() * (1 + size * noise))
                 continue
-            # An infinity must stay one, whatever the sign of the noise.
-            step = part.abs().clamp_(smallest_normal, torch.finfo(part.dtype).max)
-            part.addcmul_(step, noise.mul_(part != 0) if smallest_normal else noise, value=size)
+            # An infinity must stay one, whatever the noise. A card multiplies by that before `size`.
+            step = part.abs().clamp_(smallest_normal, torch.finfo(part.dtype).max / 16)
+            part.addcmul_(step, noise * (part != 0) if smallest_normal else noise, value=size)
+
+    def _normal(self, like: Any) -> Any:
+        """A CPU draws slowly, so its whole chunks are random windows on one long draw."""
+        assert self._random is not None
+        place = self._random.device
+        if place.type == "cpu" and like.numel() == _HOST_CHUNK:
+            start = int(torch.randint(15 * _HOST_CHUNK, (), generator=self._random, device=place))
+            return _long_draw()[start : start + _HOST_CHUNK].view(like.shape).to(like.device)
+        return torch.randn(like.shape, generator=self._random, device=place, dtype=torch.float32).to(
+            like.device
+        )
+
+
+@functools.cache
+def _long_draw() -> Any:
+    random = torch.Generator().manual_seed(0)
+    return torch.randn(16 * _HOST_CHUNK, generator=random, device="cpu", dtype=torch.float64)
 
 
 def _storage(tensor: Any) -> int:

@@ -352,7 +352,7 @@ class ReferenceContract(Contract[Reference]):
 
     def _rerun(self, inputs: Inputs) -> tuple[Expectation, list[Any]]:
         self._expect(inputs)
-        self._expected.is_gross = True
+        self._expected.is_judged = False
         self.trial(None, Conditions())
         return self._expected, list(self._results.values())
 

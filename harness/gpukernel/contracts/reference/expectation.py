@@ -28,6 +28,7 @@ _STAGES: tuple[tuple[float, ...], ...] = (
     (AMPLIFICATION, -AMPLIFICATION) * 12,
 )
 _SLIGHT = 0.02  # a gain that moves only the integers that lie exactly on an edge
+_STRETCH, _MOST_SCALED = 2.0**-9, 4  # by which inputs are scaled in turn, and how many are
 _USUAL_RTOL = {"fp16": 1e-3, "bf16": 1.6e-2, "fp32": 1.3e-6, "fp64": 1e-7}  # torch.testing.assert_close's
 
 
@@ -85,6 +86,7 @@ class Expectation:
             ]
         self.reals = [each for each in self.outputs if isinstance(each, RealOutput)]
         self.is_gross = False  # whether only gross errors count
+        self.is_judged = True  # or else only its values are wanted
         self._survey: Trace | None = None
         self._stage = self._runs = 0
 
@@ -94,10 +96,14 @@ class Expectation:
         return Expectation(self._evaluator, self.inputs, terms, self._seed, self._results)
 
     def judge(self, results: Sequence[Any]) -> Verdict | None:
+        if not self.is_judged:
+            return None
         with np.errstate(all="ignore"):
             while (verdict := self._judge(results)) and not self._is_settled(verdict.mismatch):
                 self._refine()
-        return verdict
+            # A result that passes with no noisy run is too near the reference to hide a wrong factor.
+            is_close_call = not verdict and self._runs and not (self.is_gross or self.terms.is_explicit)
+            return self._scaled_input(results) if is_close_call else verdict
 
     def might_pass(self, results: Sequence[Any]) -> bool:
         """From a few runs: whether the errors are of about the size that rounding gives."""
@@ -148,6 +154,21 @@ class Expectation:
                 return Verdict(output, mismatch)
         return None
 
+    def _scaled_input(self, results: Sequence[Any]) -> Verdict | None:
+        """A wrong factor inside, such as a softmax's temperature, moves no element far."""
+        if len(self.reals) < len(self.outputs) or self.survey().makes_indices:
+            return None
+        for name, each in list(self.inputs.activations.items())[:_MOST_SCALED]:
+            if each.element.bits > 16:
+                continue
+            larger = replace(each, data=self._evaluator.library.doubles(each.data) * (1 + _STRETCH))
+            stretched = self._attempt(self.inputs.with_({name: larger}), None)
+            for output, result, moved in zip(self.reals, results, stretched, strict=False):
+                direction = (output.library.doubles(moved.values) - output.values) / _STRETCH
+                if mismatch := output.judge_direction(result, self.stored_type(output, result), direction):
+                    return Verdict(output, replace(mismatch, culprit=name))
+        return None
+
     def _follow_ranking(self, indices: DiscreteOutput, result: Any) -> None:
         """Where the top k may come in any order, their values come in the order of their indices."""
         if not indices.ranking or indices.ranking.is_ordered:
@@ -193,6 +214,9 @@ class Expectation:
     def _start(self, survey: Trace) -> None:
         for real in self.reals:
             real.sums = survey.sums
+            for each in self.inputs.activations.values() if survey.sums.terms == 1 else ():
+                if each.shape == real.shape:
+                    real.allow_cancelling(abs(real.library.doubles(each.data)))
         for indices in self.outputs:
             if isinstance(indices, DiscreteOutput):
                 ranked = [foreign.as_numpy(each) for each in survey.rankings]

@@ -100,7 +100,8 @@ class _Tracer:
         return self._traced(array, level)
 
     def carry(self, totals: NDArray[Any], level: float, axis: int | None) -> None:
-        if size := self.trace.carry_noise(level):
+        is_contiguous = axis is None or totals.strides[axis] == totals.itemsize  # they keep the terms' order
+        if size := self.trace.carry_noise(level, is_contiguous):
             errors = (
                 size * self._random.standard_normal(totals.shape) * np.where(np.isfinite(totals), totals, 0)
             )

@@ -51,9 +51,10 @@ def picture_of(verdict: Verdict, operand: Guarded) -> Picture:
         else 0.0
     )
     worst = Worst(at, float(mismatch.got[at]), float(mismatch.expected[at]), allowed)
-    way = "large" if mismatch.figure > 0 else "small"
+    share, way = f"{abs(mismatch.figure) * 100:.2g}%", "large" if mismatch.figure > 0 else "small"
     titles = {
-        "bias": f"{output.name} is {abs(mismatch.figure) * 100:.2g}% too {way}",
+        "bias": f"{output.name} is {share} too {way}",
+        "scaled input": f"{output.name} is as if {mismatch.culprit} were {share} too {way}",
         "spread": f"the errors of {output.name} are {mismatch.figure:.1f} times what rounding gives",
         "group": f"in part of {output.name}, the errors are {mismatch.figure:.1f} times what rounding gives",
         "truncated": f"{output.name} is rounded toward zero",
@@ -66,6 +67,11 @@ def pattern_of(verdict: Verdict, inputs: Inputs) -> tuple[str | None, str]:
     output, mismatch = verdict
     if mismatch.kind == "truncated":
         return "the result is truncated", "its last bits are cut off; convert with rounding to nearest"
+    if mismatch.kind == "scaled input":
+        return (
+            "a wrong factor inside the kernel",
+            f"{mismatch.culprit}, or what is made of it, is scaled wrongly",
+        )
     wrong = foreign.as_numpy(mismatch.wrong).reshape(-1, output.shape[-1])
     if mismatch.kind == "repeated":
         return (

@@ -17,6 +17,10 @@ _LARGEST, _RMS, _GROUP_RMS = 6.0, 0.9, 2.0  # the least limits, in deviations
 _MARGIN = 1.4  # over the worst that the noise itself does
 STANDARD_ERRORS = 5.5
 _GROSS = 0.05  # of an element, or of a typical one
+_CANCELLED = 1.25  # of a typical result, for an input of typical size
+_MOST_CANCELLED = 8  # times that size
+_LEAST_FOR_DIRECTION = 1024  # elements
+_VISIBLE = 0.25  # deviations, by which a scale at its limit must move the result
 _TINY = 1e-300
 
 
@@ -24,7 +28,7 @@ _TINY = 1e-300
 class Mismatch:
     """Its arrays are in the reference's library, and have the result's shape."""
 
-    kind: Literal["elements", "bias", "group", "spread", "truncated", "repeated"]
+    kind: Literal["elements", "bias", "scaled input", "group", "spread", "truncated", "repeated"]
     wrong: Any
     got: Any
     expected: Any
@@ -32,6 +36,7 @@ class Mismatch:
     excess: Any = None  # the errors, in deviations
     figure: float = 0.0  # the bias, or the root mean square of `excess`
     is_certain: bool = False  # no further run of the reference could excuse it
+    culprit: str = ""  # the input that seems scaled
 
 
 class _Statistics(NamedTuple):
@@ -57,6 +62,7 @@ class RealOutput:
         self.typical, self._nearby = self._typical()
         self.sums, self.has_constant = Sums(), False
         self.negligible = 0.0  # an error that is never gross
+        self._cancelled: Any = 0.0  # an error that no element is wrong by on its own
         self._reach: Any = 0.0
         self._amplified_reach: Any = 0.0
         self._amplified: list[_Statistics] = []
@@ -81,6 +87,12 @@ class RealOutput:
         self.values = values
         self._finite = self._xp.where(self._counted, values, 0.0)
 
+    def allow_cancelling(self, sizes: Any) -> None:
+        """An elementwise formula may add an input and take it off again, as x + softplus(-x) does."""
+        if mean := self._mean(sizes := self._xp.where(self._xp.isfinite(sizes), sizes, 0.0)):
+            allowed = (sizes / mean).clip(max=_MOST_CANCELLED) * (_CANCELLED * self.noise_floor())
+            self._cancelled = allowed.clip(min=self._cancelled)
+
     def deviation(self) -> Any:
         smooth = self._smooth_deviation()
         if not self._amplified:
@@ -97,7 +109,7 @@ class RealOutput:
         deviation, step = self.deviation(), _half_step(xp, self._finite, form)
         beyond = (abs(errors) - step).clip(min=0.0)  # rounding to the output's type needs no allowance
         excess = beyond / deviation
-        wrong = (excess > _LARGEST) & (beyond > self._amplified_reach)
+        wrong = (excess > _LARGEST) & (beyond > self._amplified_reach) & (beyond > self._cancelled)
         if gross:
             wrong &= beyond > _GROSS * abs(self._finite).clip(min=self._nearby) + self.negligible
         is_certain, count = bool(unbounded.any()), int((wrong := wrong | unbounded).sum())
@@ -125,6 +137,25 @@ class RealOutput:
         deviation = (allowed / _LARGEST).clip(min=_TINY)
         excess = xp.where(unbounded, math.inf, abs(errors) / deviation)
         return Mismatch("elements", wrong, got, self.values, deviation, excess, 0.0, True)
+
+    def judge_direction(self, result: Any, stored: DType, direction: Any) -> Mismatch | None:
+        """Whether the errors are mostly a multiple of `direction`, larger than a rounded constant gives."""
+        xp, form, got = self._xp, stored.format, self.library.doubles(result).reshape(self.shape)
+        assert form is not None
+        deviation, allowed = self.deviation(), _MARGIN * self._rounding.bias(self.sums, has_constant=True)
+        errors, values = self._errors(got, form)[0] / deviation, self._finite / deviation
+        whole = xp.where(self._counted & xp.isfinite(direction), direction, 0.0) / deviation
+        # A scale of the result itself is for `_bias` to judge.
+        norm = float((values**2).sum()) or math.inf
+        along, rest = (each - values * (float((each * values).sum()) / norm) for each in (whole, errors))
+        weight, power = self._mean(along**2), self._mean(rest**2)
+        if self._count < _LEAST_FOR_DIRECTION or allowed**2 * weight < _VISIBLE**2:
+            return None
+        factor = self._mean(errors * along) / weight
+        if abs(factor) < allowed or factor**2 * weight < power / 2:
+            return None
+        wrong = errors * along * factor > 0
+        return Mismatch("scaled input", wrong, got, self.values, deviation, abs(errors), factor, True)
 
     def noise_floor(self) -> float:
         """The error that a typical element may have in any case."""

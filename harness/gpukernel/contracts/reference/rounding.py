@@ -24,7 +24,9 @@ _UNIFORM = 1 / math.sqrt(3)  # the deviation of an error that is uniform within 
 _FUNCTION_ERROR = 8  # roundoffs, for fast intrinsics and for constants
 _LONGEST_TRUNCATED_SUM = 2**16
 _MOST_RANKINGS = 8
-_CARRIED = 0.5  # the root of the roundings for each element; a tree over 32 elements has 5 / 32
+# The root of the roundings for each element of a scan, with a margin. Along a contiguous axis a tree over 32
+# elements has 5 / 32. Along any other, a thread walks the whole way alone.
+_CARRIED_IN_TREE, _CARRIED_ALONE = 0.5, 1.3
 
 
 class Sums(NamedTuple):
@@ -115,9 +117,10 @@ class Trace:
             self.sums = Sums(*map(max, self.sums, sums))
         return self.gain * self.rounding.deviation(level, sums), 2.0**-14 * (level == _FP16)
 
-    def carry_noise(self, level: float) -> float:
+    def carry_noise(self, level: float, is_contiguous: bool) -> float:
         """A scan may carry its running total on as it stores it, so each total passes its rounding on."""
-        return self.gain * level * _UNIFORM * _CARRIED * (level >= _FP16)
+        carried = _CARRIED_IN_TREE if is_contiguous else _CARRIED_ALONE
+        return self.gain * level * _UNIFORM * carried * (level >= _FP16)
 
     def rank(self, keys: Any) -> None:
         self.rankings = [*self.rankings[1 - _MOST_RANKINGS :], keys]

@@ -1,5 +1,7 @@
 """Inputs, references and kernels in torch, and their gradients."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -207,3 +209,62 @@ def test_flash_attention_may_take_its_row_sums_from_the_rounded_output(device, n
 
     inputs = [normal(*shape, dtype=torch.bfloat16) for shape in ((4096, 32), (16, 32), (16, 64))]
     check_backward(device, backward, reference, inputs, wrt=0, seed=0, vary=False)
+
+
+def _log_sum(x):
+    top = x.amax(-1, keepdim=True).detach()
+    return (top + (x - top).exp().sum(-1, keepdim=True).log())[..., 0]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    ("kernel", "reference"),
+    [(torch.sigmoid, lambda x: 1 / (1 + (-x).exp())), (lambda x: x.logsumexp(-1), _log_sum)],
+    ids=["sigmoid", "log-sum-exp"],
+)
+def test_a_backward_pass_may_start_from_the_stored_output(device, normal, kernel, reference, dtype):
+    inputs = [3 * normal(16, 4000, dtype=dtype)]
+    check_backward(device, kernel, reference, inputs, seed=0, vary=False)
+
+    def steeper(x):
+        return kernel(x.detach() + 1.15 * (x - x.detach()))
+
+    assert "compute=" not in str(failure(device, steeper, reference, inputs, check=check_backward))
+
+
+def test_an_elementwise_kernel_may_add_its_input_and_take_it_off_again(device, normal):
+    def kernel(x, target):
+        return (1 - target) * x - F.logsigmoid(x)
+
+    def reference(x, target):
+        return torch.log1p(x.exp()) - x * target
+
+    inputs = [2 * normal(200, 500, dtype=torch.bfloat16), normal(200, 500, dtype=torch.bfloat16).sigmoid()]
+    check_kernel(device, kernel, reference, inputs, seed=0, vary=False)
+
+
+def test_a_wrong_factor_inside_shows_though_no_element_is_far_off(device, normal):
+    def attention(q, k, v, scale=64**-0.5):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)
+
+    inputs = [normal(2, 4, 122, 64, dtype=torch.bfloat16) for _ in range(3)]
+    error = failure(device, lambda q, k, v: attention(q, k, v, 63**-0.5), attention, inputs)
+    assert "as if input 1 were 0.8% too large" in str(error).replace("0.79%", "0.8%")
+
+
+def test_noise_leaves_a_masks_infinities_as_they_are(device, normal):
+    def reference(x):
+        x = x.masked_fill(torch.arange(120, device=x.device) % 3 == 0, -torch.inf)
+        return (x - _log_sum(x)[:, None]).exp()
+
+    check_kernel(device, reference, reference, [2 * normal(256, 120, dtype=torch.bfloat16)], seed=0)
+
+
+@pytest.mark.parametrize(
+    "reference", [lambda x: x.cumsum(0), lambda x: x.T.cumsum(1).T, lambda x: torch.cumsum(x.T, 1).T]
+)
+def test_a_scan_down_columns_may_carry_its_total_in_16_bits(device, normal, reference):
+    def kernel(x):
+        return torch.stack(list(itertools.accumulate(x)))
+
+    check_kernel(device, kernel, reference, [normal(256, 1000, dtype=torch.float16)], seed=0, vary=False)
