@@ -8,15 +8,18 @@ import argparse
 import collections
 import contextlib
 import multiprocessing
+import os
+import sys
 
 import triton  # noqa: F401  (once, and not in each process)
 
+from benchmarks.races import silent
 from benchmarks.races.mutants import loading, mutants_of
 from gpukernel import KernelCheckError, open_device
 from gpukernel.core.errors import DeviceFault
 from tests.harness.emulator.races.subjects import SUBJECTS
 
-COLUMNS = ("mutants", "a race is named", "caught otherwise", "silent", "by the output alone")
+COLUMNS = ("mutants", "a race is named", "caught otherwise", *silent.KINDS, "by the output alone")
 
 
 def fresh(work, *arguments):
@@ -52,22 +55,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--match", default="")
     parser.add_argument("-v", "--verbose", action="store_true", help="list every mutant")
+    os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # or Triton warns in every process
     options, total = parser.parse_args(), collections.Counter()
     print(f"| Kernel | {' | '.join(COLUMNS)} |\n|---|{'--:|' * len(COLUMNS)}")
     for name in (each for each in SUBJECTS if options.match in each):
-        counts = collections.Counter()
+        counts, reasons = collections.Counter(), silent.Reasons(name)
         for mutant in fresh(sites, name):
             if fresh(verdict, name, mutant._replace(new=b"trap;"), ("race",)) == "passed":
                 continue  # it is never executed
             watched, alone = (fresh(verdict, name, mutant, skip) for skip in ((), ("race",)))
-            kind = {"race": COLUMNS[1], "passed": "silent"}.get(watched, COLUMNS[2])
-            counts.update(["mutants", kind, *[COLUMNS[4]] * (alone != "passed")])
+            kind = COLUMNS[1] if watched == "race" else COLUMNS[2]
+            kind, reason = reasons.take(mutant) if watched == "passed" else (kind, watched)
+            counts.update(["mutants", kind, *[COLUMNS[-1]] * (alone != "passed")])
             if options.verbose:
-                print(f"  {name}, byte {mutant.start}: {watched}, {alone}: {mutant}", flush=True)
+                print(f"  {name}, byte {mutant.start}: {mutant}\n    {kind}: {reason}", flush=True)
         print(f"| {name} | {' | '.join(str(counts[each]) for each in COLUMNS)} |", flush=True)
         total += counts
     print(f"| all | {' | '.join(str(total[each]) for each in COLUMNS)} |")
+    return total[silent.UNEXPLAINED] > 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -135,6 +135,10 @@ class Guarded:
             self.memory.device.driver.fill(self.array.ptr, bytes(1), self.zeroed, 0)
 
     @property
+    def addresses(self) -> range:
+        return range(self.array.ptr, self.array.ptr + self.extent)
+
+    @property
     def kept(self) -> bytes:
         """The region that a kernel must leave as it found it."""
         return REGION.pack(self.array.ptr, 0, 0, 1, self.zeroed, self.zeroed) if self.zeroed else self.region

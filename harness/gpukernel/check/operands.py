@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gpukernel.check.finding import CHECK_OF_FAULT
 from gpukernel.check.guarded import Guarded, Role, poison_of
 from gpukernel.check.launching import Launching
 from gpukernel.check.message import Picture
-from gpukernel.check.tools import MOST_WATCHED, Step, Steps, Tally, tools_of
+from gpukernel.check.tools import MOST_WATCHED, Job, Step, Steps, Tally, job, tools_of
 from gpukernel.check.trial import FINITE, Conditions, Outcome, Stray
 from gpukernel.core import dtypes, journal
 from gpukernel.core.errors import CompiledOnly, DeviceFault, KernelCheckError
@@ -92,21 +92,23 @@ class Operands(dict[str, Guarded]):
         if len(operands) > MOST_WATCHED:
             raise ValueError(f"a check takes at most {MOST_WATCHED} arrays, not {len(operands)}")
         tools.clear()
-        for operand in operands:
-            tools.add(Step.SURROUND, operand.border, _padding(operand, conditions), region=operand.region)
-        self._digest(operands, 1)
+        tools.add(*self._borders(Step.SURROUND, operands, conditions), *self._digests(operands, 1))
         tools.launch()
         launches = device.launches
         try:
             with device.driver.perturbed(
                 reverse=conditions.reverse, shared_word=conditions.shared * 0x01010101
             ):
+                # These are packed while the card is still busy, and not while it waits.
+                bordered = operands if "bounds" in self.checks else ()
+                afterwards = [*self._digests(operands, -1), *self._borders(Step.STRAYS, bordered, conditions)]
                 device.synchronize()
                 is_busy = conditions.late or conditions.graph or conditions.dependent
                 busy = (
                     Launching(device, self.stream, operands, conditions) if is_busy and self.stream else None
                 )
-                with device.driver.watching(conditions.watch) as seen:
+                inputs = (each.addresses for each in operands if each.role == "in" and not busy)
+                with device.driver.watching(conditions.watch, inputs) as seen:
                     returned = busy.call(call) if busy else call()
                     device.synchronize()
         except DeviceFault as fault:
@@ -116,10 +118,7 @@ class Operands(dict[str, Guarded]):
         if device.compile_only:
             raise CompiledOnly
         launched = device.launches != launches
-        self._digest(operands, -1)
-        for index, operand in enumerate(operands if "bounds" in self.checks else ()):
-            filler = _padding(operand, conditions)
-            tools.add(Step.STRAYS, operand.border, filler, region=operand.region, out=tools.watch(index))
+        tools.add(*afterwards)
         picture = judge(returned)
         tally, watches = tools.findings(len(operands))
         outcome = Outcome(picture.tally if picture else tally, launched=launched, picture=picture)
@@ -157,7 +156,13 @@ class Operands(dict[str, Guarded]):
             results[name] = result
         return results
 
-    def _digest(self, operands: Sequence[Guarded], weight: int) -> None:
+    def _borders(self, step: Step, operands: Sequence[Guarded], conditions: Conditions) -> Iterator[Job]:
+        for index, each in enumerate(operands):
+            yield job(
+                step, each.border, _padding(each, conditions), region=each.region, out=self.tools.watch(index)
+            )
+
+    def _digests(self, operands: Sequence[Guarded], weight: int) -> Iterator[Job]:
         for index, operand in enumerate(operands):
             if (
                 "repeat" in self.checks
@@ -165,7 +170,7 @@ class Operands(dict[str, Guarded]):
                 else operand.role == "in" and "inputs" in self.checks
             ):
                 words = operand.lines * operand.width // 32
-                self.tools.add(Step.DIGEST, words, weight, region=operand.kept, out=self.tools.watch(index))
+                yield job(Step.DIGEST, words, weight, region=operand.kept, out=self.tools.watch(index))
 
 
 def replacements(

@@ -65,6 +65,14 @@ class Watch(NamedTuple):
     changed: bool
 
 
+Job = tuple[bytes, int]
+
+
+def job(step: int, work: int, *numbers: int, matrix: bytes = b"", region: bytes = b"", out: int = 0) -> Job:
+    """`work` is about how many elements it visits."""
+    return _JOB.pack(step, matrix, region, *numbers, *_NO_NUMBERS[len(numbers) :], out), work
+
+
 class Tools:
     def __init__(self, device: Device, steps: Steps) -> None:
         self.device = device
@@ -73,28 +81,25 @@ class Tools:
         self._results = device.allocate(_TALLY.size + MOST_WATCHED * _WATCH.size, internal=True)
         self.tally = self._results.ptr
         self.problem = bytes(steps.problem_size)  # for the steps that need one
-        self._jobs: list[bytes] = []
-        self._work = 0
+        self._jobs: list[Job] = []
         self._is_clear = False
         self._download = ctypes.create_string_buffer(self._results.nbytes)
 
-    def add(
-        self, step: int, work: int, *numbers: int, matrix: bytes = b"", region: bytes = b"", out: int = 0
-    ) -> None:
-        """Queue a step that depends on none in the queue. `work` is about how many elements it visits."""
-        self._jobs.append(_JOB.pack(step, matrix, region, *numbers, *_NO_NUMBERS[len(numbers) :], out))
-        self._work = max(self._work, work)
-        if len(self._jobs) == _MOST_JOBS:
-            self.launch()
+    def add(self, *jobs: Job) -> None:
+        """Queue steps that depend on none in the queue."""
+        for each in jobs:
+            self._jobs.append(each)
+            if len(self._jobs) == _MOST_JOBS:
+                self.launch()
 
     def launch(self) -> None:
         """Start the steps in the queue."""
-        jobs, work, self._jobs, self._work = self._jobs, self._work, [], 0
-        if not jobs:
+        if not self._jobs:
             return
+        (jobs, sizes), self._jobs = zip(*self._jobs, strict=True), []
         info, grid, block = self.device.info, (1, len(jobs), 1), (1, 1, 1)
         if info.parallel:
-            blocks = min(work // 256 + 1, _BLOCKS_PER_SM * info.multiprocessors)
+            blocks = min(max(sizes) // 256 + 1, _BLOCKS_PER_SM * info.multiprocessors)
             grid, block = (blocks, len(jobs), 1), _BLOCK
         self._kernel.start_packed(self.problem + b"".join(jobs), Launch(grid, block, 0, 0, None))
 

@@ -19,7 +19,7 @@ from gpukernel.compiler.declarations import entry_points, parameter_names
 from gpukernel.compiler.diagnostics import crash
 from gpukernel.compiler.entry import entry_header
 from gpukernel.compiler.fingerprint import Fingerprint, fingerprint
-from gpukernel.compiler.records import VOID, Binary, Reads, Request, Toolchain, read_source
+from gpukernel.compiler.records import VOID, Binary, Reads, Request, Toolchain
 from gpukernel.core import journal, settings
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
@@ -171,8 +171,7 @@ def _attempt(request: Request, inputs: Fingerprint, arch: Arch, tools: Toolchain
 
 
 def _with_names(binary: Binary, entry: str, request: Request, inputs: Fingerprint) -> Binary:
-    headers = (read_source(path) for path in inputs.headers if path.suffix not in (".so", ".a", ".o"))
-    texts = itertools.chain((request.text, request.prelude), headers)
+    texts = itertools.chain((request.text, request.prelude), inputs.texts())
     names = parameter_names(entry, len(binary.parameters), texts)
     named = (replace(each, name=name) for each, name in zip(binary.parameters, names, strict=True))
     return replace(binary, parameters=tuple(named))

@@ -14,7 +14,7 @@ _TYPE_WORDS = {"char", "const", "double", "float", "int", "long", "short", "__re
 DIRECTIVE = r"^[ \t]*#[ \t]*(\w*)(?:.*\\\n)*.*"
 _INCLUDE_GUARD = re.compile(r"\A\s*#\s*ifndef\s+(\w+)\s+#\s*define\s+\1\b")
 _SCOPE = re.compile(r"\s*(?:extern|namespace\s+([\w:]+))\s*")
-_FUNCTION_HEAD = re.compile(r"\s*([\w\s:<>,*&]*[\s*&])(\w+)\s*\([^{]*\)\s*")
+_FUNCTION_HEAD = re.compile(r"\s*([\w:][\w\s:<>,*&]*[\s*&])(\w+)\s*\([^{]*\)\s*")
 # Of a function that has no single address, that may not be in the binary, or that a macro may hide as either.
 _NOT_PLAIN = re.compile(
     r"\b(template|inline|constexpr|auto|operator|struct|class|__(?!global__)\w+__|[A-Z_]{2,})\b"

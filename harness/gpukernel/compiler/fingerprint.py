@@ -45,6 +45,10 @@ class Fingerprint(NamedTuple):
     outside: frozenset[str]  # includes left to the compiler, such as "cublas_v2.h"
     folders: tuple[Path, ...]  # that were searched
 
+    def texts(self) -> Iterator[str]:
+        """Of the user's headers and linked sources."""
+        return (read_source(path) for path in self.headers if path.suffix not in _BINARY_SUFFIXES)
+
 
 class _Include(NamedTuple):
     name: str  # empty if a macro supplies it

@@ -54,7 +54,7 @@ def parameter_of(type_name: str) -> Parameter | None:
 
 
 def _read(symbol: str) -> Symbol:
-    text = _demangled(symbol).replace("(anonymous namespace)::", "")
+    text = demangled(symbol).replace("(anonymous namespace)::", "")
     opening = next((m.start() for m in re.finditer(r"\(", text) if _balanced(text[: m.start()])), None)
     if opening is None:
         return Symbol(symbol, text, None)
@@ -74,7 +74,7 @@ def _plain(name: str) -> str:
     return re.sub(r"\s|\([\w: ]+\)|(?<=\d)[ul]+\b", "", name).removeprefix("::")
 
 
-def _demangled(symbol: str) -> str:
+def demangled(symbol: str) -> str:
     library = _cxx_library()
     if library is None or not symbol.startswith("_Z"):
         return symbol

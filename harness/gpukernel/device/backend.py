@@ -9,7 +9,7 @@ machine has no such GPU, and a plain `DeviceError` that names the fix where it h
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
@@ -131,8 +131,11 @@ class Backend(Protocol):
     def perturbed(self, *, reverse: bool, shared_word: int) -> AbstractContextManager[None]:
         """For the launches within: what unwritten shared memory holds and, if it can, the threads' order."""
 
-    def watching(self, watch: Watch) -> AbstractContextManager[list[Race]]:
-        """The data races of the work that is queued and waited for within, if it can see them."""
+    def watching(self, watch: Watch, inputs: Iterable[range]) -> AbstractContextManager[list[Race]]:
+        """The data races of the work that is queued and waited for within, if it can see them.
+
+        `inputs` are addresses that the work is expected only to read.
+        """
 
     def hold_up(self, stream: int) -> None:
         """Delay the stream's later work, so that a missing wait for it shows."""

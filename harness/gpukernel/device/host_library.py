@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import hashlib
+import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -65,11 +66,13 @@ def _open(path: Path, mode: int, label: str) -> ctypes.CDLL:
         except OSError as error:
             reason = str(error).removeprefix(f"{path}: ")
         from gpukernel.compiler.nvidia.install import library_dirs
+        from gpukernel.compiler.symbols import demangled
 
         missing, is_missing, _ = reason.partition(": cannot open shared object file")
         found = [each for folder in library_dirs() if is_missing and (each := folder / missing).is_file()]
         if not found or missing in tried:
             hint = next((hint for words, hint in _HINTS.items() if words in reason), _OTHER_HINT)
+            reason = re.sub(r"\b_Z\w+", lambda symbol: demangled(symbol[0]), reason)
             raise CompileError(f"{label} could not be loaded ({reason}); {hint}")
         tried.add(missing)
         _open(found[0], ctypes.RTLD_LOCAL, str(found[0]))

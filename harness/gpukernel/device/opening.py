@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import threading
 from types import ModuleType
@@ -61,10 +62,15 @@ def visible_gpus(backend: str = "auto") -> list[DeviceInfo]:
     """The GPUs that this process may use. It starts the driver, but makes no context."""
     if backend == "auto":
         return next((found for name in GPU_BACKENDS if (found := visible_gpus(name))), [])
+    return [] if backend == "cpu" else list(_listed(backend))
+
+
+@functools.cache  # to find none takes milliseconds, which every test would pay
+def _listed(backend: str) -> tuple[DeviceInfo, ...]:
     try:
-        return [] if backend == "cpu" else list(backend_module(backend).list_gpus())
+        return tuple(backend_module(backend).list_gpus())
     except NoDevice:
-        return []
+        return ()
 
 
 def opened_devices() -> list[Device]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from gpukernel.compiler import headers
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.nvidia import install
@@ -10,8 +12,13 @@ from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
 from gpukernel.emulator import source
 from gpukernel.emulator.ptx import toolchain as ptx
+from gpukernel.emulator.ptx.engine import CORE
+from gpukernel.emulator.runtime import RUNTIME
+from gpukernel.emulator.source.engine import ENGINE
 
 _TWIN = "GPUKERNEL_EMULATED"
+# After a condition or within a header, only NVIDIA's compiler can tell whether HIP's header is reached.
+_PLAINLY_HIP = re.compile(r'[^#]*(?:#[ \t]*include[^#]*)*?#[ \t]*include[ \t]*[<"]hip/')
 # The first release of CUDA that compiles for each major version of GPU, where that is later than 12.0.
 _FIRST_RELEASE = {10: (12, 8), 12: (12, 8)}
 
@@ -21,7 +28,7 @@ def toolchain_for(request: Request, arch: Arch, engine: str) -> Toolchain:
         raise Unsupported(f"the PTX engine cannot imitate {arch}, which has no PTX")
     if engine != "auto":
         return ptx if engine == "ptx" else source
-    if arch.vendor != "nvidia" or not headers.is_cuda_source(request) or _has_twins(request):
+    if arch.vendor != "nvidia" or _PLAINLY_HIP.match(request.text) or _has_twins(request):
         return source
     if request.kind == "kernel" and (nvrtc := install.nvrtc()):
         release = nvrtc.version
@@ -30,6 +37,14 @@ def toolchain_for(request: Request, arch: Arch, engine: str) -> Toolchain:
     else:
         return source
     return _PtxOrElseSource() if release >= _FIRST_RELEASE.get(arch.version[0], ()) else source
+
+
+def prepare(arch: Arch, engine: str) -> None:
+    """Start to build the libraries that a first test will wait for, side by side."""
+    RUNTIME.prepare()
+    if arch.vendor == "nvidia" and engine != "source" and install.nvrtc():
+        CORE.prepare()
+    ENGINE.prepare()  # the checks' own kernels always run on it
 
 
 def _has_twins(request: Request) -> bool:

@@ -22,6 +22,10 @@ def test_k_covers_each_tile_count_and_both_sides_of_the_first_three():
     assert max(depths) > 4096
 
 
+def test_a_kernel_for_large_matrices_gets_a_second_tile_of_k():
+    assert any(min(each.m, each.n) > 256 and each.k > 16 for each in cases())
+
+
 @pytest.mark.parametrize(("side", "blocks"), [(64, 2 * 148), (128, 148)])
 def test_tiles_outnumber_the_blocks_of_a_persistent_kernel(side, blocks):
     assert any(cdiv(each.m, side) * cdiv(each.n, side) > blocks for each in cases(tile=(side, side, 32)))

@@ -66,6 +66,7 @@ def test_only_plain_definitions_are_taken_along():
     #endif
     __global__ void __launch_bounds__(64) k() {}
     int main() {}
+    PYBIND11_MODULE(name, m) {}
     #endif"""
     assert entry_points(text, kernels=False) == ["in_c", "a::b::nested", "launches"]
     assert entry_points(text, kernels=True) == ["k"]

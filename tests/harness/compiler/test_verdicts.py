@@ -77,6 +77,11 @@ def test_a_header_that_the_vendor_lacks_too_hides_no_mistake():
     assert "expected" in refusal("#include <cudnn.h>\n__global__ void k(int* x) { *x = ; }").diagnostic
 
 
+def test_an_absent_type_that_is_used_twice_is_no_mistake(no_vendor):
+    uses = "void f() {\n cudnnHandle_t one;\n cudnnHandle_t other;\n}\n"
+    assert type(refusal(f"#include <cudnn.h>\n{uses}{KERNEL}")) is Unsupported
+
+
 def test_what_follows_from_such_a_header_is_no_mistake(no_vendor):
     skip = refusal(USES_CUB)
     assert (type(skip), str(skip)) == (Unsupported, "the emulator cannot run code that uses cub/cub.cuh")

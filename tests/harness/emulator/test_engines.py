@@ -56,6 +56,21 @@ def test_host_code_with_no_nvcc_is_left_to_the_source_engine(monkeypatch):
         result(open_device("cpu", engine="ptx"), text)
 
 
+@pytest.mark.parametrize("has_nvcc", [True, False])
+def test_source_for_both_vendors_is_cuda_unless_it_reaches_hips_header(has_nvcc, monkeypatch):
+    text = """#ifdef USE_ROCM
+    #include <hip/hip_runtime.h>
+    __global__ void k(int* x) { *x = hipThreadIdx_x + 1; }
+    #else
+    __global__ void k(int* x) { asm("mov.u32 %0, 2;" : "=r"(*x)); }
+    #endif"""
+    if not has_nvcc:
+        monkeypatch.setattr(install, "nvcc", lambda: None)
+    device = open_device("cpu", engine="auto")
+    assert not goes_to_source(text)
+    assert (result(device, text), result(device, f"#define USE_ROCM\n{text}")) == (2, 1)
+
+
 def test_a_choice_that_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="unknown engine 'sass'"):
         open_device("cpu", engine="sass")

@@ -26,7 +26,7 @@ EXPRESSIONS = [
         for name in "add subss addus avgs avgu haddu maxs minu absdiffs cmpeq cmplts setgeu sads".split()
         for parts in (2, 4)
     ),
-    *("__vabs4(a)", "__vabsss2(a)", "__vnegss4(a)"),
+    *("__vabsdiffu4(a, b)", "__vsadu4(a, b)", "__vsadu2(a, b)", "__vabs4(a)", "__vabsss2(a)", "__vnegss4(a)"),
     *(f"__{real}2{whole}_{mode}({x})" for real, x in (("float", "x"), ("double", "double(x)"), ("half", "h"))
       for whole, mode in zip(WHOLES, MODES, strict=True)),
     *("__half2short_rn(h)", "__half2ushort_rd(h)", "__bfloat162int_rn(p)", "__float2int_rz(x)"),
@@ -34,6 +34,8 @@ EXPRESSIONS = [
         "__fadd_%s(x, y)", "__fdiv_%s(x, y)", "__fmaf_%s(x, y, z)", "__fsqrt_%s(x)", "__int2float_%s(i)",
         "__ull2float_%s(a * 0x100000001ull)", "__ddiv_%s(x, y)", "__double2float_%s(x / 3.0)")),
     *(f"bits({name}(x, y))" for name in ("fminf", "fmaxf", "min", "max")),
+    *("lrintf(x)", "llrint(double(x))", "lroundf(x)", "llround(double(x))", "__tanhf(x) > 0.5f"),
+    *("bits(sinpif(rintf(x)))", "bits(cospif(rintf(x)))", "bits(cospi(double(rintf(x)) / 2))"),
     *("bits(__saturatef(x))", "bits(__fdividef(1.f, x * x == x || x > 1e38f ? x : 1.f))"),
     *(f"bits(float({name}({operands})))" for name in ("__hfma", "__hfma_relu", "__hfma_sat")
       for operands in ("h, k, l", "p, q, r")),
@@ -79,6 +81,40 @@ def test_the_source_engine_computes_as_nvidias_compiler_does():
         for row, column in np.argwhere(ours != theirs)
     }
     assert wrong == {}
+
+
+# NVIDIA's compiler builds these intrinsics from plain instructions.
+VIDEO = {
+    "vadd{}.u32.u32.u32": "__vadd{}(a, b)",
+    "vadd{}.u32.u32.u32.sat": "__vaddus{}(a, b)",
+    "vsub{}.s32.s32.s32.sat": "__vsubss{}(a, b)",
+    "vavrg{}.s32.s32.s32": "__vavgs{}(a, b)",
+    "vavrg{}.u32.u32.u32": "__vavgu{}(a, b)",
+    "vmin{}.s32.s32.s32": "__vmins{}(a, b)",
+    "vmax{}.u32.u32.u32": "__vmaxu{}(a, b)",
+    "vset{}.s32.s32.le": "__vsetles{}(a, b)",
+    "vset{}.u32.u32.ne": "__vsetne{}(a, b)",
+}
+
+
+def test_video_instructions_give_what_their_intrinsics_do():
+    forms = {form.format(parts): call.format(parts) for form, call in VIDEO.items() for parts in (2, 4)}
+    body = "".join(
+        f'asm("{form} %0, %1, %2, %2;" : "=r"(d) : "r"(a), "r"(b)); *out++ = d; *out++ = {call};'
+        for form, call in forms.items()
+    )
+    source = f"""__global__ void k(const uint2* words, unsigned* out) {{
+      unsigned a = words[threadIdx.x].x, b = words[threadIdx.x].y, d;
+      out += threadIdx.x * {2 * len(forms)}; {body}
+    }}"""
+    device, words = (
+        open_device("cpu", arch="sm_80", engine="ptx"),
+        np.uint32([*itertools.product(WORDS, repeat=2)]),
+    )
+    out = device.empty((len(words), len(forms), 2), np.uint32)
+    device.kernel(source, "k")(device.array(words), out, grid=1, block=len(words))
+    ours, theirs = out.numpy().T
+    assert [form for form, differs in zip(forms, (ours != theirs).any(axis=1), strict=True) if differs] == []
 
 
 @pytest.mark.parametrize(

@@ -231,7 +231,7 @@ class Aims:
         yield self._case(
             side + -side % step, side + -side % step, side + -side % step, extremes=self._extremes
         )
-        yield self._case(max(_LARGE, 8 * m) + 3, max(_LARGE, 2 * n) + 5, 2)
+        yield self._case(max(_LARGE, 8 * m) + 3, max(_LARGE, 2 * n) + 5, k + 2)
         yield self._case(9, 11, _LONGEST_K + k + 3)
 
     def flush(self) -> Iterator[Gemm]:

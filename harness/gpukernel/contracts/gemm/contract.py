@@ -13,7 +13,7 @@ from gpukernel.check.contract import Contract, Failure, Round
 from gpukernel.check.finding import Finding
 from gpukernel.check.guarded import Role, pool_of
 from gpukernel.check.message import Picture
-from gpukernel.check.tools import Step, Steps, packed_matrix
+from gpukernel.check.tools import Step, Steps, job, packed_matrix
 from gpukernel.check.trial import Conditions, Outcome, hostile_conditions
 from gpukernel.contracts.gemm import extremes, formats, recipes
 from gpukernel.contracts.gemm.recipes import Recipe
@@ -91,21 +91,21 @@ class GemmContract(Contract[Gemm]):
     def fill(self, recipe: Recipe, conditions: Conditions) -> None:
         tools = self.tools
         tools.problem = self._in_force = self._packed + _RECIPE.pack(*recipe.fields(self.out))
-        tools.add(PATTERNS, sum(self._patterns) * self.problem.k)
+        tools.add(job(PATTERNS, sum(self._patterns) * self.problem.k))
         tools.launch()
-        tools.add(TABLE, self._patterns[0] * max(self.problem.k, 64))
+        tools.add(job(TABLE, self._patterns[0] * max(self.problem.k, 64)))
         self._is_poisoned = conditions.poison_output and not self.problem.beta
         for name, operand in self.operands.items():
             if name != "workspace" and not (name == "c" and self._is_poisoned):
                 matrix = packed_matrix(operand.array, self.layouts[name].axes)
-                tools.add(FILL, operand.array.size, _OPERANDS.index(name), matrix=matrix)
+                tools.add(job(FILL, operand.array.size, _OPERANDS.index(name), matrix=matrix))
         tools.launch()
 
     def judge(self, recipe: Recipe, results: Mapping[str, Array]) -> None:
         self.result, tools = results["c"], self.tools
         poison = self.operands["c"].filler * self._is_poisoned
         tools.problem = self._in_force  # `run` may have checked something itself
-        tools.add(COMPARE, self.result.size, poison, matrix=packed_matrix(self.result), out=tools.tally)
+        tools.add(job(COMPARE, self.result.size, poison, matrix=packed_matrix(self.result), out=tools.tally))
 
     # Only a failure imports these two modules, and NumPy with them.
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukernel.check.message import Picture, Worst
-from gpukernel.check.tools import Tally, packed_matrix
+from gpukernel.check.tools import Tally, job, packed_matrix
 from gpukernel.check.trial import Conditions
 from gpukernel.contracts.gemm.contract import DESCRIBE, GemmContract
 from gpukernel.contracts.gemm.recipes import Recipe
@@ -116,7 +116,9 @@ def window_of(contract: GemmContract, tally: Tally) -> Window:
     height, width = rows.stop - rows.start, columns.stop - columns.start
     facts = contract.device.allocate(32 * height * width, internal=True).view((height, width, 4), "fp64")
     place = (batch, rows.start, columns.start, height, width)
-    contract.tools.add(DESCRIBE, facts.size, *place, matrix=packed_matrix(contract.result), out=facts.ptr)
+    contract.tools.add(
+        job(DESCRIBE, facts.size, *place, matrix=packed_matrix(contract.result), out=facts.ptr)
+    )
     contract.tools.launch()
     got, expected, allowed, wrong = np.moveaxis(facts.numpy(), -1, 0)
     return Window(batch, rows, columns, got, expected, allowed, wrong != 0)

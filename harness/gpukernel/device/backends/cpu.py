@@ -8,7 +8,7 @@ import functools
 import math
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpukernel.compiler.records import Binary, Request, Toolchain
 from gpukernel.core.arch import Arch
@@ -26,8 +26,7 @@ from gpukernel.device.backend import (
     Transfer,
 )
 from gpukernel.device.host_library import host_call, load_library
-from gpukernel.emulator import cudart, races, source
-from gpukernel.emulator.engines import toolchain_for
+from gpukernel.emulator import cudart, engines, races, source
 from gpukernel.emulator.ptx import engine as ptx_engine
 from gpukernel.emulator.runtime import RUNTIME
 from gpukernel.emulator.source import engine, lines
@@ -77,6 +76,7 @@ class CpuBackend:
 
     def __init__(self, arch: Arch, engine: str = "auto") -> None:
         self.engine = engine
+        engines.prepare(arch, engine)
         multiprocessors, memory, _ = self._capacity()
         self.info = DeviceInfo(
             backend="cpu",
@@ -94,7 +94,7 @@ class CpuBackend:
 
     def toolchain(self, request: Request, *, internal: bool = False) -> Toolchain:
         """The checks' own kernels are long loops in one thread, which compiled code does best."""
-        return source if internal else toolchain_for(request, self.info.arch, self.engine)
+        return source if internal else engines.toolchain_for(request, self.info.arch, self.engine)
 
     def compiler(self) -> str:
         return ""
@@ -111,8 +111,10 @@ class CpuBackend:
         finally:
             self.schedule()
 
-    def watching(self, watch: Watch) -> contextlib.AbstractContextManager[list[Race]]:
-        return races.watching(watch)
+    def watching(
+        self, watch: Watch, inputs: Iterable[range]
+    ) -> contextlib.AbstractContextManager[list[Race]]:
+        return races.watching(watch, inputs)
 
     def hold_up(self, stream: int) -> None:
         """Its streams run as late as they may already."""

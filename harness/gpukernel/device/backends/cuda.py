@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -58,7 +59,7 @@ class CudaBackend(GpuBackend):
         self._cu = cu = api()
         card = call(cu.cuDeviceGet, info.index)
         # Making it takes as long as compiling the first kernel, which need not wait.
-        self._context = in_background(lambda: call(cu.cuDevicePrimaryCtxRetain, card))
+        self._context = functools.cache(in_background(lambda: call(cu.cuDevicePrimaryCtxRetain, card)))
         self.serving = CudaServing(self)
         self._guarded: dict[int, int] = {}
         self._has_pages = bool(attribute(info.index, "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gpukernel.compiler.building import build, compiler_of
@@ -31,7 +31,7 @@ class GpuBackend(Backend):
         self._perturb(2 * self.info.multiprocessors, self.info.arch.shared_memory, 0, shared_word, 0)
         yield
 
-    def watching(self, watch: Watch) -> contextlib.nullcontext[list[Race]]:
+    def watching(self, watch: Watch, inputs: Iterable[range]) -> contextlib.nullcontext[list[Race]]:
         return contextlib.nullcontext([])
 
     def hold_up(self, stream: int) -> None:

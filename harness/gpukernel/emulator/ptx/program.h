@@ -122,6 +122,9 @@ struct Instruction {
     const char* spelling;  // where its opcode stands in the text
 };
 
+// A mov is no use of a register, since the assembler drops it.
+inline bool is_move(const Instruction& instruction) { return !strncmp(instruction.spelling, "mov.", 4); }
+
 // Declarations
 
 struct Variable {

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpukernel.compiler import nvidia
-from gpukernel.compiler.entry import include_line
 from gpukernel.compiler.headers import digest_of, missing_vendor_header
 from gpukernel.compiler.records import Binary, Request, Tool
 from gpukernel.compiler.scratch import scratch_folder
@@ -15,8 +14,7 @@ from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError
 from gpukernel.core.files import write_atomically
 from gpukernel.emulator import cudart
-from gpukernel.emulator.ptx import engine
-from gpukernel.emulator.source import host
+from gpukernel.emulator.ptx import absent_libraries, engine, unset
 
 
 def identity() -> str:
@@ -26,7 +24,8 @@ def identity() -> str:
 @functools.cache
 def _own_text() -> str:
     """Not the interpreter's, since PTX outlasts a change to it."""
-    return Path(__file__).read_text() + digest_of(Path(cudart.__file__).parent)
+    own = sorted(path for path in Path(__file__).parent.glob("*.*") if path.suffix in (".py", ".cuh"))
+    return "".join(map(Path.read_text, own)) + digest_of(Path(cudart.__file__).parent)
 
 
 def tools() -> list[Tool]:
@@ -42,16 +41,29 @@ def compile_request(request: Request, arch: Arch) -> Binary:
     with scratch_folder() as absent:
         request = replace(request, flags=(*request.flags, f"-I{absent}"))
         while (header := missing_vendor_header(latest.log)) and not (absent / header).exists():
-            stand_in = include_line(host.HEADERS / header) if header == "cublas_v2.h" else ""
-            write_atomically(absent / header, stand_in, durable=False)
+            if header.startswith("hip/"):  # the source engine has those
+                raise latest
+            write_atomically(absent / header, absent_libraries.stand_in(header, request), durable=False)
             try:
                 return _compiled(request, arch)
             except CompileError as error:
                 latest = error
-    raise first if latest.cause == "source" else latest
+    # An error in the source may be a stand-in's, but one in linking is not.
+    raise first if latest.cause == "source" and "undefined reference" not in latest.log else latest
 
 
 def _compiled(request: Request, arch: Arch) -> Binary:
+    """An error is reported of the user's own text."""
+    if (text := unset.with_garbage(request.text)) != request.text:
+        try:
+            return _compiled_as_is(replace(request, text=text), arch)
+        except CompileError as error:
+            if error.cause != "source":
+                raise
+    return _compiled_as_is(request, arch)
+
+
+def _compiled_as_is(request: Request, arch: Arch) -> Binary:
     """The assembler runs too, since only it refuses all that a card would."""
     if request.kind == "function":
         return cudart.compile_function(request, arch)

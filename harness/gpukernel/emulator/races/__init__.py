@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import struct
 import threading
 import typing
 from collections.abc import Iterable, Iterator
@@ -27,17 +28,27 @@ _thread = _OfThread()
 
 
 @contextlib.contextmanager
-def watching(watch: Watch) -> Iterator[list[Race]]:
-    """Watch the work that this thread queues. The list is whole once the block has ended."""
+def watching(watch: Watch, inputs: Iterable[range] = ()) -> Iterator[list[Race]]:
+    """Watch the work that this thread queues. The list is whole once the block has ended.
+
+    Reads of the addresses in `inputs` are not recorded until something writes there.
+    """
     outer, set_watch = _thread.found, RUNTIME.export("set_watch", 1)
     found = _thread.found = []
+    _set_inputs(inputs)
     set_watch(typing.get_args(Watch).index(watch))
     try:
         yield found
     finally:
         set_watch(0)
+        _set_inputs(())
         _thread.found = outer
         found[:] = reports.one_for_each_cause(found + reports.take(_thread.arrays))
+
+
+def _set_inputs(inputs: Iterable[range]) -> None:
+    ranges = [struct.pack("NN", each.start, len(each)) for each in inputs]
+    RUNTIME.export("set_inputs", 2)(b"".join(ranges), len(ranges))
 
 
 @contextlib.contextmanager

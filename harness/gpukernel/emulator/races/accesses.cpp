@@ -16,11 +16,11 @@ struct Attempt {
     // For a store of a whole warp, which has yet to happen.
     const Values* values = nullptr;
     char* const* addresses = nullptr;
-    Mask earlier_lanes = 0;
+    Mask lanes = 0;
     int lane = 0;
+    // The cells of a run mostly have the same stamps. These were last found to come before it.
+    mutable Stamp cleared[PLANES] = {};
 };
-
-static bool writes(Op op) { return op != Op::load && op != Op::copy_read && op != Op::bulk_read && op != Op::mma_read; }
 
 static bool covers(Scope scope, Stamp one, Stamp other) {
     const unsigned size = scope == Scope::cluster ? state.cluster_size : 1;
@@ -105,15 +105,22 @@ static bool stores_the_same(const Page& page, unsigned cell, const Attempt& now)
     if (!now.values || !now.values->get || now.site.bytes > MAX_ACCESS_BYTES) return false;
     char stored[MAX_ACCESS_BYTES], held[MAX_ACCESS_BYTES];
     const char* present = now.pointer;
-    now.values->get(now.values->context, now.lane, stored);
-    FOR_LANES(lane, now.earlier_lanes) {
+    // The lanes of a butterfly reduction may differ in their last bits, as each fuses its own product into an fma.
+    const bool is_reduced = warp_of(now.block, now.rank).has_butterfly;
+    FOR_LANES(lane, now.lanes & (bit(now.lane) - 1)) {
         if (now.addresses[lane] != now.pointer) continue;
+        if (is_reduced) return true;
         now.values->get(now.values->context, lane, held);
         present = held;
         break;
     }
     const size_t offset = page.start + (cell << page.shift) - now.place.address;
-    return !memcmp(stored + offset, present + offset, 1 << page.shift);
+    FOR_LANES(lane, is_reduced ? now.lanes : bit(now.lane)) {
+        if (now.addresses[lane] != now.pointer) continue;
+        now.values->get(now.values->context, lane, stored);
+        if (!memcmp(stored + offset, present + offset, 1 << page.shift)) return true;
+    }
+    return false;
 }
 
 // Reads
@@ -124,12 +131,15 @@ __attribute__((noinline)) static void read_after_unordered_write(const Page& pag
         conflict(page.planes[WRITE][cell], now, page.start + (cell << page.shift));
 }
 
-static inline void check_read(const Page& page, unsigned cell, const Attempt& now) {
+ALWAYS_INLINE void check_read(const Page& page, unsigned cell, const Attempt& now) {
     const Stamp write = page.get(WRITE, cell);
-    if (write && !follows_write(write, now)) read_after_unordered_write(page, cell, now);
-    else if (write && now.site.op >= Op::bulk_read && now.place.owner && !crosses_proxy_fence(*now.place.owner, write))
-        report(Kind::proxy, {now.place.owner, page.start + (cell << page.shift)}, write, now.stamp);
-    check_pair(page, STRONG_WRITES, cell, now);
+    if (write && write.bits != now.cleared[WRITE].bits) {
+        if (!follows_write(write, now)) read_after_unordered_write(page, cell, now);
+        else if (now.site.op >= Op::bulk_read && now.place.owner && !crosses_proxy_fence(*now.place.owner, write))
+            report(Kind::proxy, {now.place.owner, page.start + (cell << page.shift)}, write, now.stamp);
+        else now.cleared[WRITE] = write;
+    }
+    if (page.planes[STRONG_WRITES]) check_pair(page, STRONG_WRITES, cell, now);
 }
 
 // 0 within a warp, then within a warpgroup, a block and the grid.
@@ -140,18 +150,30 @@ static inline int distance(Stamp one, Stamp other) {
 
 // Of accesses that nothing orders, two that lie furthest apart stand for all: what follows both has mostly passed
 // a barrier that covers the rest. Among equals each cell keeps another, so that a tile's cells cover them all.
-static inline void remember(Page& page, int plane, unsigned cell, Stamp stamp, Block& block, unsigned rank) {
-    const auto is_needless = [&](Stamp old) {
+ALWAYS_INLINE void remember(Page& page, int plane, unsigned cell, Stamp stamp, Block& block, unsigned rank) {
+    const auto is_needless = [&](Stamp old) __attribute__((always_inline)) {
         return !old || (old.thread() == stamp.thread() && old.time() <= stamp.time()) || plainly_precedes(old, block, rank);
     };
     Stamp& first = page.at(plane, cell);
     if (is_needless(first)) return void(first = stamp);
     Stamp& second = page.at(plane + 1, cell);
-    const int gain = distance(first, stamp) - distance(first, second);
-    if (is_needless(second) || gain > 0 || (!gain && (stamp.thread() ^ cell << 12) * 0x9e3779b1u >> 31)) second = stamp;
+    const int gain = distance(first, stamp) - distance(first, second), toss = (stamp.thread() ^ cell << 12) * 0x9e3779b1u >> 31;
+    second.bits ^= (second.bits ^ stamp.bits) & -uint64_t(is_needless(second) | (gain + toss > 0));  // no branch can guess a toss
 }
 
-static inline void read_cell(Page& page, unsigned cell, const Attempt& now) {
+// Where Triton has more threads than elements, several load each one, and one of them stores it.
+static void note_replicas(const Page& page, unsigned cell, Stamp now) {
+    const bool is_store = writes(instruction_of(now).op);
+    for (const Stamp read : {page.get(READS, cell), page.get(READS + 1, cell)}) {
+        if (!read || read.block() != now.block()) continue;
+        const bool is_own = read.thread() == now.thread();
+        if (is_store ? is_own : !is_own && read.site() == now.site() && !page.get(WRITE, cell)) instruction_of(read).has_replicas = true;
+        else if (is_own && read.site() < now.site()) instruction_of(read).reloaded_by = now.site();
+    }
+}
+
+ALWAYS_INLINE void read_cell(Page& page, unsigned cell, const Attempt& now) {
+    if (!now.place.owner && now.site.op == Op::load && instruction_of(now.stamp).is_tritons) note_replicas(page, cell, now.stamp);
     if (page.is_written()) check_read(page, cell, now);
     remember(page, now.site.scope == Scope::none ? READS : STRONG_READS, cell, now.stamp, now.block, now.rank);
     if (state.watch == Watch::explain && now.place.owner && !page.get(WRITE, cell) && !page.get(STRONG_WRITES, cell))
@@ -172,11 +194,14 @@ __attribute__((noinline)) static bool write_after_unordered(Page& page, unsigned
 }
 
 static inline void write_cell(Page& page, unsigned cell, const Attempt& now) {
+    if (page.planes[READS] && !now.place.owner && instruction_of(now.stamp).is_tritons) note_replicas(page, cell, now.stamp);
     bool is_ordered = !page.equal_writers || !page.equal_writers[cell].size;
-    for (const Stamp* plane : page.planes)
-        is_ordered = is_ordered && (!plane || !plane[cell] || precedes(plane[cell], now.block, now.rank));
+    _Pragma("GCC unroll 7") for (int plane = 0; plane < PLANES; ++plane) {
+        const Stamp earlier = page.get(plane, cell);
+        if (is_ordered && earlier && earlier.bits != now.cleared[plane].bits && (is_ordered = precedes(earlier, now.block, now.rank))) now.cleared[plane] = earlier;
+    }
     if (!is_ordered && write_after_unordered(page, cell, now)) return;
-    for (Stamp* plane : page.planes)
+    _Pragma("GCC unroll 7") for (Stamp* plane : page.planes)
         if (plane) plane[cell] = {};
     if (page.equal_writers) page.equal_writers[cell].size = 0;
     page.at(WRITE, cell) = now.stamp;
@@ -207,7 +232,7 @@ __attribute__((noinline)) void flush_log(Block& block) {
     block.log.size = 0;
 }
 
-static inline bool logged(Lanes lanes, Stamp first, char* const* addresses) {
+static inline bool logged(const Lanes& lanes, Stamp first, char* const* addresses) {
     Block& block = *lanes.block;
     if (size_t(addresses[first_lane(lanes.mask)] - block.shared) >= block.shared_bytes) return false;
     if (block.log.size == MAX_LOGGED) flush_log(block), block.is_quiet = true;
@@ -216,13 +241,33 @@ static inline bool logged(Lanes lanes, Stamp first, char* const* addresses) {
     const uintptr_t base = uintptr_t(block.shared);
     uintptr_t all = 0;
     if (lanes.mask == 0xffffffff) {
-        for (int lane = 0; lane < 32; ++lane) all |= uintptr_t(addresses[lane]) - base, reads.offsets[lane] = uintptr_t(addresses[lane]) - base;
+        using Two __attribute__((vector_size(16), aligned(4), may_alias)) = uint64_t;
+        using Four __attribute__((vector_size(16), aligned(4))) = uint32_t;
+        Two bits{};
+        _Pragma("GCC unroll 8") for (int lane = 0; lane < 32; lane += 4) {
+            const Two low = *(const Two*)(addresses + lane) - base, high = *(const Two*)(addresses + lane + 2) - base;
+            *(Four*)(reads.offsets + lane) = __builtin_shuffle(Four(low), Four(high), Four{0, 2, 4, 6});
+            bits |= low | high;
+        }
+        all = bits[0] | bits[1];
     } else {
         FOR_LANES(lane, lanes.mask) all |= uintptr_t(addresses[lane]) - base, reads.offsets[lane] = uintptr_t(addresses[lane]) - base;
     }
     if (all >= 2 * block.shared_bytes) return false;  // a generic load of several spaces
     reads.first = first, reads.mask = lanes.mask;
     return ++block.log.size;
+}
+
+static inline bool reads_an_input(Mask mask, char* const* addresses) {
+    const Range* input = input_at(addresses[first_lane(mask)]);
+    if (!input) return false;
+    bool holds_all = true;
+    if (mask == 0xffffffff) {
+        _Pragma("GCC unroll 32") for (int lane = 0; lane < 32; ++lane) holds_all &= input->holds(addresses[lane]);
+    } else {
+        FOR_LANES(lane, mask) holds_all &= input->holds(addresses[lane]);
+    }
+    return holds_all;
 }
 
 static void touch(const Attempt& now, size_t bytes) {
@@ -236,48 +281,107 @@ void touch_range(Lanes lanes, Stamp stamp, Place place, size_t bytes, const char
     touch({*lanes.block, leader(lanes), stamp, instruction_of(stamp), place, pointer}, bytes);
 }
 
+void touch_pieces(Lanes lanes, Stamp stamp, const char* const* pieces, size_t count) {
+    Block& block = *lanes.block;
+    Attempt now{block, leader(lanes), stamp, instruction_of(stamp), {&block}};
+    Page* page = nullptr;
+    for (size_t index = 0; index < count; ++index) {
+        const uintptr_t address = now.place.address = pieces[index] - block.shared;
+        if (!page || address - page->start >= Page::BYTES) page = &block.shadow[address];
+        if (page->shift == Page::WIDEST) read_cell(*page, (address - page->start) >> Page::WIDEST, now);
+        else touch(now, 1 << Page::WIDEST);
+    }
+}
+
 static void note_volatile(Block& block, unsigned rank, const Site& site, const char* pointer) {
     const void*& last = details_of(block, rank).last_volatile_read;
     if (site.op == Op::load && last == pointer) state.trace->instructions[site.number].polls = true;
     last = site.op == Op::load ? pointer : nullptr;
 }
 
-// Nearly all loads are of this kind, and most of those of memory that the launch does not write.
-static inline void load_plainly(Lanes lanes, Stamp first, const Site& site, char* const* addresses) {
+ALWAYS_INLINE bool is_plain_cell(const Page& page, size_t offset, const Site& site) {
+    return site.bytes == 1u << page.shift && !(offset & (site.bytes - 1)) && !page.planes[STRONG_WRITES];
+}
+
+// Nearly every plain access is of one whole cell, which has seen only plain accesses. `quickly` gets those, and
+// says whether it dealt with them. The others take the long way.
+template <class Quickly>
+ALWAYS_INLINE void each_lane(const Lanes& lanes, Stamp first, const Site& site, char* const* addresses, const Values* stored, Quickly quickly) {
     Block& block = *lanes.block;
+    Page* page = nullptr;
+    Place place;
+    const char* start = nullptr;  // of the page, which neighbouring lanes mostly share
     FOR_LANES(lane, lanes.mask) {
-        const Place place = place_of(block, addresses[lane]);
-        const unsigned rank = lanes.first + lane;
-        const Stamp stamp = first.of_lane(lane);
-        Page& page = page_of(place);
-        const unsigned cell = (place.address - page.start) >> page.shift;
-        const Stamp write = page.get(WRITE, cell);
-        const bool is_simple = site.bytes == 1u << page.shift && !(place.address & (site.bytes - 1)) && !page.planes[STRONG_WRITES] &&
-                               (write ? !block.has_deserters && precedes(write, block, rank) : !place.owner);
-        if (is_simple) remember(page, READS, cell, stamp, block, rank);
-        else touch({block, rank, stamp, site, place, addresses[lane]}, site.bytes);
+        const char* pointer = addresses[lane];
+        if (!page || size_t(pointer - start) >= Page::BYTES || (place.owner && size_t(pointer - start) + page->start >= place.owner->shared_bytes)) {
+            page = &page_of(place = place_of(block, pointer));
+            start = pointer - (place.address - page->start);
+            if (stored && place.owner && place.owner->is_quiet) flush_log(*place.owner);
+        }
+        const unsigned offset = pointer - start, rank = lanes.first + lane;
+        if (is_plain_cell(*page, offset, site) && quickly(*page, offset >> page->shift, first.of_lane(lane), rank, place.owner)) continue;
+        const Place own{place.owner, page->start + offset};
+        touch({block, rank, first.of_lane(lane), site, own, pointer, stored, addresses, lanes.mask, int(lane)}, site.bytes);
     }
 }
 
-void access(Lanes lanes, const Site& site, char* const* addresses, Values stored) {
+__attribute__((noinline)) static void load_plainly(const Lanes& lanes, Stamp first, const Site& site, char* const* addresses) {
+    Block& block = *lanes.block;
+    const bool is_tritons = instruction_of(first).is_tritons && site.op == Op::load;
+    each_lane(lanes, first, site, addresses, nullptr, [&](Page& page, unsigned cell, Stamp stamp, unsigned rank, bool is_shared) {
+        const Stamp write = page.get(WRITE, cell);
+        if (write ? block.has_deserters || !precedes(write, block, rank) : is_shared) return false;
+        if (is_tritons && !is_shared) note_replicas(page, cell, stamp);
+        return remember(page, READS, cell, stamp, block, rank), true;
+    });
+}
+
+ALWAYS_INLINE bool overwrite(Page& page, unsigned cell, Stamp stamp, Block& block, unsigned rank) {
+    if (page.equal_writers || page.planes[READS] || page.planes[STRONG_READS]) return false;
+    Stamp& write = page.at(WRITE, cell);
+    return (!write || plainly_precedes(write, block, rank)) && (write = stamp);
+}
+
+__attribute__((noinline)) static void store_plainly(const Lanes& lanes, Stamp first, const Site& site, char* const* addresses, const Values& stored) {
+    each_lane(lanes, first, site, addresses, &stored,
+              [&](Page& page, unsigned cell, Stamp stamp, unsigned rank, bool) { return overwrite(page, cell, stamp, *lanes.block, rank); });
+}
+
+bool store_quickly(Block* block, unsigned rank, const Site& site, const char* address) {
+    const size_t offset = address - block->shared;
+    if (!state.active || block->is_quiet || offset >= block->shared_bytes) return false;
+    Page& page = block->shadow[offset];
+    const Stamp stamp = Stamp::of(block->first_thread + rank, block->now, number_of(site));
+    return is_plain_cell(page, offset, site) && overwrite(page, (offset - page.start) >> page.shift, stamp, *block, rank);
+}
+
+__attribute__((noinline)) static void access_strongly_or_copy(const Lanes& lanes, Stamp first, const Site& site, char* const* addresses, const Values& stored) {
+    Block& block = *lanes.block;
+    const bool is_copy = site.op == Op::copy_write;
+    FOR_LANES(lane, lanes.mask) {
+        const unsigned rank = lanes.first + lane;
+        const Place place = place_of(block, addresses[lane]);
+        const Stamp stamp = is_copy ? first.of_lane(lane) : first.of_lane(lane).at(block.now);
+        touch({block, rank, stamp, site, place, addresses[lane], &stored, addresses, lanes.mask, int(lane)}, site.bytes);
+        if (is_copy) note_pending(only(lanes, lane), Group::copy, place, site.bytes, stamp);
+        if (site.is_volatile) note_volatile(block, rank, site, addresses[lane]);
+        if (site.scope != Scope::none) synchronise_through(only(lanes, lane), site, place);
+    }
+}
+
+void access(const Lanes& lanes, const Site& site, char* const* addresses, Values stored) {
     if (!state.active || !lanes.mask) return;
     Block& block = *lanes.block;
     const bool is_copy = site.op == Op::copy_write;
     const Stamp first = Stamp::of(block.first_thread + lanes.first, is_copy ? Stamp::PENDING : block.now, number_of(site));
     if (shadow_bytes > MAX_SHADOW_BYTES) return skip("the launch touches more memory than 2 GiB of records can cover");
     if (site.scope == Scope::none && (site.op == Op::load || site.op == Op::copy_read)) {
-        if (!block.is_quiet || state.lanes > 32 || !(lanes.mask & (lanes.mask - 1)) || !logged(lanes, first, addresses)) load_plainly(lanes, first, site, addresses);
+        if (block.is_quiet && state.lanes == 32 && lanes.mask & (lanes.mask - 1) && logged(lanes, first, addresses)) return;
+        if (!reads_an_input(lanes.mask, addresses)) load_plainly(lanes, first, site, addresses);
         return;
     }
-    FOR_LANES(lane, lanes.mask) {
-        const unsigned rank = lanes.first + lane;
-        const Place place = place_of(block, addresses[lane]);
-        const Stamp stamp = is_copy ? first.of_lane(lane) : first.of_lane(lane).at(block.now);
-        touch({block, rank, stamp, site, place, addresses[lane], &stored, addresses, lanes.mask & (bit(lane) - 1), int(lane)}, site.bytes);
-        if (is_copy) note_pending(only(lanes, lane), Group::copy, place, site.bytes, stamp);
-        if (site.is_volatile) note_volatile(block, rank, site, addresses[lane]);
-        if (site.scope != Scope::none) synchronise_through(only(lanes, lane), site, place);
-    }
+    if (site.scope == Scope::none && site.op == Op::store) return store_plainly(lanes, first, site, addresses, stored);
+    access_strongly_or_copy(lanes, first, site, addresses, stored);
 }
 
 bool reads_are_safe(Block* block) { return block->is_quiet; }

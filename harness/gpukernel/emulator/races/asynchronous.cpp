@@ -8,6 +8,7 @@ namespace gpukernel::emulator::races {
 
 static void restamp(const PendingAccess& access, Stamp stamp) {
     each_cell(access.place, access.bytes, [&](Page& page, unsigned cell) {
+        if (page.get(WRITE, cell).bits == access.stamp.bits) return void(page.planes[WRITE][cell] = stamp);
         for (Stamp* plane : page.planes)
             if (plane && plane[cell].bits == access.stamp.bits) plane[cell] = stamp;
     });
@@ -42,18 +43,22 @@ static Stamp of_warpgroup(Lanes warp, Time group, unsigned site) {
 
 void access_range(Lanes lanes, const Site& site, const char* start, size_t bytes, const char* mbarrier) {
     if (!state.active || !lanes.mask || !bytes) return;
+    if (!writes(site.op) && input_at(start)) return;
     Block& block = *lanes.block;
     const Place place = place_of(block, start), barrier = mbarrier ? place_of(block, mbarrier) : Place{};
     Stamp stamp = stamp_of(lanes, site);
-    if (site.op == Op::mma_read) {
-        make_loud(block);
-        stamp = of_warpgroup(lanes, warp_of(block, lanes.first).mma_groups + 1, stamp.site());
-    } else if (barrier.owner) {
+    if (barrier.owner) {
         stamp = ending_on(barrier, stamp.site());
     } else if (site.op >= Op::copy_write) {
         note_pending(lanes, site.op == Op::copy_write ? Group::copy : Group::bulk, place, bytes, stamp = stamp.at(Stamp::PENDING));
     }
     touch_range(lanes, stamp, place, bytes, start);
+}
+
+void mma_reads(Lanes warp, const Site& site, const char* const* pieces, size_t count) {
+    if (!state.active) return;
+    make_loud(*warp.block);
+    touch_pieces(warp, of_warpgroup(warp, warp_of(*warp.block, warp.first).mma_groups + 1, number_of(site)), pieces, count);
 }
 
 void mbarrier_arrive_after_copies(Lanes lanes, const char* pointer) {
@@ -137,6 +142,13 @@ void mma_registers(Lanes lanes, const Site& site, const unsigned* registers, siz
         if (used.user && used.user.time() >= warp.mma_fence) report(Kind::register_unfenced, {}, used.user, now);
         used = {now.at(warp.mma_groups + 1)};
     }
+}
+
+void move_register(Lanes lanes, unsigned to, unsigned from) {
+    if (!state.active) return;
+    Table<Register>& registers = warp_of(*lanes.block, lanes.first).registers;
+    const Stamp writer = registers[from].writer;
+    if (writer.time() > registers[to].writer.time()) registers[to].writer = writer;
 }
 
 void use_register(Lanes lanes, const Site& site, unsigned name) {

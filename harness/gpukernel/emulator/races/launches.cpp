@@ -7,13 +7,30 @@ constexpr size_t MAX_TRACES = 16;
 static List<Trace*> traces;  // oldest first
 static List<Block*> spare_blocks;
 static Table<unsigned> site_numbers;
+static thread_local List<Range> own_inputs;
 
 bool watching() { return state.trace; }
+
+const List<Range>& inputs() { return own_inputs; }
+
+EXPORT int gpukernel_set_inputs(const Range* ranges, size_t count) {
+    for (own_inputs.size = 0; own_inputs.size < count;) own_inputs.add(*ranges++);
+    return SUCCESS;
+}
+
+static void drop_inputs_in(const Page& page) {
+    for (size_t index = own_inputs.size; index--;) {
+        const Range input = own_inputs[index];
+        if (page.start < input.start + input.bytes && input.start < page.start + Page::BYTES) own_inputs.remove(index);
+    }
+}
 
 // Unrolled copies of one line get one number.
 unsigned number_site(const Site& site) {
     Instruction instruction{site};
     instruction.file = interned(site.file ? site.file : "");
+    const char* suffix = strrchr(instruction.file, '.');
+    instruction.is_tritons = suffix && !strcmp(suffix, ".py");
     const uintptr_t kind = ((int(site.op) * 4 + int(site.scope)) * 2 + site.is_volatile) * 512 + site.bytes;
     unsigned& number = site_numbers[(uintptr_t(instruction.file) * 0x9e3779b97f4a7c15 + site.line) * 0xbf58476d1ce4e5b9 + kind];
     List<Instruction>& instructions = state.trace->instructions;
@@ -63,6 +80,7 @@ static void recycle(Cluster* cluster) {
 }
 
 void end_block(Block* block) {
+    if (state.active) check_departure(*block);
     if (!--block->cluster->live) recycle(block->cluster);
 }
 
@@ -117,7 +135,8 @@ void begin_launch(const Launch& launch, Watch watch) {
     state.cluster_size = volume(launch.cluster);
     state.trace = new Trace{interned(launch.name), launch.block, numbering, current_position()};
     state.trace->instructions.add({{""}});
-    state.trace->global.on_first_use = keep_content;
+    state.inputs = &own_inputs;
+    state.trace->global.on_first_use = [](Page& page) { drop_inputs_in(page), keep_content(page); };
     if (blocks > size_t(1) << (Stamp::THREAD_BITS - numbering.shift)) skip("the grid has too many threads");
 }
 

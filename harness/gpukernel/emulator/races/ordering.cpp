@@ -151,7 +151,9 @@ void barrier_complete(Block* block, int name) {
 }
 
 void barrier_pass(Lanes lanes, int name) {
-    if (state.active) acquire(lanes, barrier_of(*lanes.block, name).completed);
+    if (!state.active) return;
+    acquire(lanes, barrier_of(*lanes.block, name).completed);
+    if (name >= CLUSTER_BARRIER) lanes.block->mbarriers.each([](Mbarrier& barrier) { barrier.visit = {}; });  // even a relaxed one
 }
 
 // Fences, and strong accesses
@@ -162,6 +164,9 @@ void fence(Lanes lanes, Scope scope, Order order) {
     const int widest = level_of(scope);
     const Time time = tick(block);
     block.has_fences = true;
+    block.mbarriers.each([&](Mbarrier& barrier) {
+        barrier.is_fenced |= barrier.initialised.rank() / 32 == lanes.first / 32 || precedes(barrier.initialised, block, leader(lanes));
+    });
     FOR_LANES(lane, lanes.mask) {
         const unsigned rank = lanes.first + lane;
         for (int level = 0; level <= widest; ++level) {
@@ -218,7 +223,7 @@ void mbarrier_init(Lanes lane, const Site& site, const char* barrier) {
     const Place place = place_of(*lane.block, barrier);
     if (!state.active || !place.owner) return;
     const unsigned unit = WARPGROUP_UNITS + place.owner->mbarrier_count++ % (UNITS - WARPGROUP_UNITS);
-    mbarrier_at(place) = {{}, stamp_of(lane, site), unit, place.owner->cluster->barrier.phases};
+    mbarrier_at(place) = {{}, stamp_of(lane, site), place.address, unit, place.owner->cluster->barrier.phases};
 }
 
 // fence.mbarrier_init makes even a relaxed barrier of the cluster publish it.
@@ -227,13 +232,17 @@ static Mbarrier* use_mbarrier(Lanes lanes, const Site& site, const char* pointer
     if (!state.active || !place.owner || !lanes.mask) return nullptr;
     Mbarrier& barrier = mbarrier_at(place);
     const Stamp initialised = barrier.initialised;
-    if (initialised && barrier.cluster_phases == place.owner->cluster->barrier.phases && !precedes(initialised, *lanes.block, leader(lanes)))
+    const bool is_published = barrier.is_fenced && barrier.cluster_phases != place.owner->cluster->barrier.phases;
+    if (initialised && !is_published && !precedes(initialised, *lanes.block, leader(lanes)))
         report(Kind::uninitialised_mbarrier, place, initialised, stamp_of(lanes, site));
     return &barrier;
 }
 
 void mbarrier_arrive(Lanes lanes, const Site& site, const char* pointer, Order order) {
-    if (Mbarrier* barrier = use_mbarrier(lanes, site, pointer)) arrive(lanes, *barrier, order);
+    Mbarrier* barrier = use_mbarrier(lanes, site, pointer);
+    if (!barrier) return;
+    if (barrier->initialised.block() != lanes.block->number) barrier->visit = stamp_of(lanes, site), barrier->visited_phase = barrier->phases;
+    arrive(lanes, *barrier, order);
 }
 
 void mbarrier_complete(Block* block, const char* pointer) {
@@ -244,8 +253,22 @@ void mbarrier_complete(Block* block, const char* pointer) {
 }
 
 void mbarrier_pass(Lanes lanes, const Site& site, const char* pointer) {
-    if (Mbarrier* barrier = use_mbarrier(lanes, site, pointer)) acquire(lanes, barrier->completed);
+    Mbarrier* barrier = use_mbarrier(lanes, site, pointer);
+    if (!barrier) return;
+    if (barrier->phases > barrier->visited_phase) barrier->visit = {};
+    acquire(lanes, barrier->completed);
 }
+
+// A block's shared memory goes with it, so one of its threads must know that its peers have arrived.
+void check_departure(Block& block) {
+    block.mbarriers.each([&](const Mbarrier& barrier) {
+        bool is_known = !barrier.visit;
+        for (unsigned rank = 0; !is_known && rank < numbering.threads; ++rank) is_known = precedes(barrier.visit, block, rank);
+        if (!is_known) report(Kind::departed, {&block, barrier.address}, barrier.initialised, barrier.visit);
+    });
+}
+
+void note_butterfly(Lanes lanes) { warp_of(*lanes.block, lanes.first).has_butterfly = true; }
 
 void undefined_shuffle(Lanes readers, const Site& site) {
     if (state.active && state.watch == Watch::explain && readers.mask)

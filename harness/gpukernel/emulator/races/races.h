@@ -63,9 +63,19 @@ void exit_lanes(Lanes lanes);
 void name_shared(size_t offset, size_t bytes, const char* name, unsigned element_bytes = 0);
 void name_global(const void* start, size_t bytes, const char* name);
 
+// Global memory that the host expects no kernel to write, such as a check's inputs. Its reads need no record.
+// A range is dropped at the first other access to it, so only the reads before that go unseen.
+struct Range {
+    uintptr_t start, bytes;
+    bool holds(const char* pointer) const { return uintptr_t(pointer) - start < bytes; }
+};
+const List<Range>& inputs();
+
 // Loads, stores, atomics and cp.async, each before it is done. `addresses` is indexed by lane.
 
-void access(Lanes lanes, const Site& site, char* const* addresses, Values stored = {});
+void access(const Lanes& lanes, const Site& site, char* const* addresses, Values stored = {});
+// The usual plain store of one thread to its block's shared memory. If this is false, `access` must be told of it.
+bool store_quickly(Block* block, unsigned rank, const Site& site, const char* address);
 // Whether plain reads of its shared memory may be put off until the next other call, and dropped at `sync_block`.
 bool reads_are_safe(Block* block);
 void fence(Lanes lanes, Scope scope, Order order = Order::acq_rel);
@@ -96,16 +106,22 @@ enum class Group { copy, bulk, mma };
 void commit_group(Lanes lanes, Group kind);
 void wait_group(Lanes lanes, Group kind, unsigned pending, bool only_reads = false);
 
-// One run of bytes of a bulk copy, which one lane issues, or of wgmma's operand, which each warp reports.
+// One run of bytes of a bulk copy, which one lane issues.
 // A copy that ends on an mbarrier gives it for both its sides (the destination's own, in a multicast).
 // Without one it ends with its group. Report a box in shared memory as one run.
 void access_range(Lanes lanes, const Site& site, const char* start, size_t bytes, const char* mbarrier = nullptr);
+
+// wgmma's operands in the block's shared memory, as aligned pieces of 16 bytes. Each warp reports them.
+void mma_reads(Lanes warp, const Site& site, const char* const* pieces, size_t count);
 
 // wgmma's registers, by any small numbers that name them.
 void mma_fence(Lanes warp);
 void mma_registers(Lanes warp, const Site& site, const unsigned* registers, size_t count);  // accumulators and A
 // Any other instruction but `mov` that names a register which some wgmma of the kernel names.
 void use_register(Lanes warp, const Site& site, unsigned name);
+void move_register(Lanes warp, unsigned to, unsigned from);  // the copy of an accumulator is in flight as long as it is
+
+void note_butterfly(Lanes warp);  // shfl.bfly
 
 // A shuffle from a lane outside its mask, or one that has exited. Give the lanes Schedule::shared_poison.
 void undefined_shuffle(Lanes readers, const Site& site);

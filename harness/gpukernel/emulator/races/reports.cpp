@@ -77,11 +77,19 @@ void skip(const char* reason, bool is_unsound) {
     found.add({{Kind::skipped, {}, 0, 0, reason, 0, {state.trace->name}, {state.trace->name}}});
 }
 
+static bool has_replicas(const Instruction& load) {
+    return load.has_replicas || (load.reloaded_by && has_replicas(state.trace->instructions[load.reloaded_by]));
+}
+
 // Some patterns look like races until the rest of the launch has been seen.
 static bool is_tolerated(const Found& each) {
     if (each.report.kind == Kind::streams) return false;
     const Instruction &one = instruction_of(each.earlier), &other = instruction_of(each.later);
     if (each.report.kind == Kind::in_step) return one.polls || other.polls;
+    // Instructions are numbered as they first run, so this load is one that the store follows in the program.
+    const bool is_load_first = each.earlier.site() < each.later.site();
+    const Instruction &load = is_load_first ? one : other, &store = is_load_first ? other : one;
+    if (has_replicas(load) && store.op == Op::store && !each.report.is_shared && each.report.distance <= Distance::block) return true;
     return (one.precedes_atomic && other.scope != Scope::none) || (other.precedes_atomic && one.scope != Scope::none);
 }
 

@@ -26,7 +26,14 @@ _KINDS = {
     "in step": "volatile does not keep the lanes of a warp in step: put __syncwarp() between the two",
     "in flight": "",
     "proxy": "TMA and wgmma see an ordinary write only after a fence.proxy.async: put one between the two",
-    "mbarrier": "the mbarrier may be used before it is initialised: put a barrier after mbarrier.init",
+    "mbarrier": (
+        "the mbarrier may be used before it is initialised: put a barrier after mbarrier.init, "
+        "and fence.mbarrier_init before a relaxed one"
+    ),
+    "departed": (
+        "the mbarrier's block may have exited when its peer arrives: "
+        "let it wait for that phase first, or end with a barrier of the cluster"
+    ),
     "register in flight": "the wgmma may still be using these registers: wait with wgmma.wait_group first",
     "register unfenced": "a wgmma.fence must come before the first wgmma, and after any use of its registers",
     "streams": "the two are on streams that nothing orders: use one stream, or make one wait for an event",
@@ -42,6 +49,11 @@ _BARRIERS = (
     "a barrier of the cluster between the two",
     "a __threadfence() on both sides of a flag or counter, after a barrier if other threads wrote; "
     "blocks run in any order, so otherwise each needs memory of its own",
+)
+_TRITONS_BARRIERS = (
+    "tl.debug_barrier() between the two, as different threads of a program may hold one element",
+    "atomics on a flag or counter that release and acquire, after a tl.debug_barrier(); "
+    "programs run in any order, so otherwise each needs memory of its own",
 )
 
 
@@ -136,6 +148,8 @@ def _hint(kind: str, report: _Report) -> str:
             "if the other access is to come after it, a wait for the right phase of its mbarrier"
         )
     barrier = _BARRIERS[report.distance]
+    if _text(later.file).endswith(".py"):
+        barrier = _TRITONS_BARRIERS[report.distance > 1]
     if earlier.op in _COPIES:
         return f"a wait shows a copy to its own thread alone, so it also needs {barrier}"
     places = {lines.locate(_text(each.file), each.line) for each in (earlier, later)}

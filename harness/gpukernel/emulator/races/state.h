@@ -9,6 +9,8 @@
 #include "../runtime/internal.h"
 #include "shadow.h"
 
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
 namespace gpukernel::emulator::races {
 
 constexpr size_t MAX_SHADOW_BYTES = size_t(2) << 30;
@@ -17,7 +19,9 @@ constexpr int LEVELS = 3;  // the scopes but `none`
 constexpr unsigned WARPGROUP_UNITS = 8, UNITS = 64;
 
 struct Instruction : Site {
-    bool polls, precedes_atomic;  // as seen in this launch
+    bool polls, precedes_atomic, has_replicas;  // as seen in this launch
+    bool is_tritons;
+    unsigned reloaded_by;  // a later instruction, by which a thread read again what this one read
 };
 
 // A byte of global memory, or of its owner's shared memory.
@@ -64,6 +68,7 @@ struct Register {
 
 struct Warp {
     Time floor, mma_fence;
+    bool has_butterfly;
     Mask exited, deserted;  // the latter before a barrier of the block
     unsigned mma_groups, mma_groups_done;
     Table<Register> registers;
@@ -76,7 +81,11 @@ struct Barrier {
 
 struct Mbarrier : Barrier {
     Stamp initialised;
+    uintptr_t address;
     unsigned unit, cluster_phases;
+    bool is_fenced;
+    Stamp visit;  // a peer's last arrival, until its own block has waited for that phase
+    unsigned visited_phase;
 };
 
 struct Cluster {
@@ -146,6 +155,7 @@ struct State {
     bool in_step, has_releases;
     unsigned serial, lanes, cluster_size;
     Trace* trace;
+    List<Range>* inputs;
     Cluster* filling;
     List<Block*> blocks;
     List<Variable> variables;
@@ -156,8 +166,8 @@ inline State state;
 
 // reports.py lists these in the same order. The last three are not races.
 enum class Kind {
-    unordered, narrow_scope, exited, in_step, in_flight, proxy, uninitialised_mbarrier, register_in_flight,
-    register_unfenced, streams, unwritten, undefined_shuffle, skipped
+    unordered, narrow_scope, exited, in_step, in_flight, proxy, uninitialised_mbarrier, departed,
+    register_in_flight, register_unfenced, streams, unwritten, undefined_shuffle, skipped
 };
 
 // reports.cpp
@@ -170,6 +180,7 @@ unsigned number_site(const Site& site);
 
 // accesses.cpp
 void touch_range(Lanes lanes, Stamp stamp, Place place, size_t bytes, const char* pointer);
+void touch_pieces(Lanes lanes, Stamp stamp, const char* const* pieces, size_t count);
 void flush_log(Block& block);
 
 // ordering.cpp
@@ -177,11 +188,13 @@ void synchronise_through(Lanes lane, const Site& site, Place place);
 Clock released_by(Lanes lanes);
 void acquire(Lanes lanes, const Clock& clock);
 Mbarrier& mbarrier_at(Place place);
+void check_departure(Block& block);
 
 // asynchronous.cpp
 bool crosses_proxy_fence(Block& block, Stamp write);
 void note_pending(Lanes lane, Group kind, Place place, size_t bytes, Stamp stamp);
 
+inline bool writes(Op op) { return op != Op::load && op != Op::copy_read && op != Op::bulk_read && op != Op::mma_read; }
 inline unsigned number_of(const Site& site) { return site.launch == state.serial ? site.number : number_site(site); }
 inline Instruction& instruction_of(Stamp stamp) { return state.trace->instructions[stamp.site()]; }
 inline Warp& warp_of(Block& block, unsigned rank) { return block.warps[rank >> (state.lanes == 64 ? 6 : 5)]; }
@@ -213,6 +226,12 @@ inline Place place_of(Block& block, const char* pointer) {
     return {nullptr, uintptr_t(pointer)};
 }
 
+inline const Range* input_at(const char* pointer) {
+    for (const Range& input : *state.inputs)
+        if (input.holds(pointer)) return &input;
+    return nullptr;
+}
+
 inline Page& page_of(Place place) { return (place.owner ? place.owner->shadow : state.trace->global)[place.address]; }
 
 template <class Visit> inline void each_cell(Place place, size_t bytes, Visit visit) {
@@ -226,7 +245,7 @@ template <class Visit> inline void each_cell(Place place, size_t bytes, Visit vi
 }
 
 // Whether program order or a plain barrier puts an access before what a thread does now.
-inline bool plainly_precedes(Stamp earlier, Block& block, unsigned rank) {
+ALWAYS_INLINE bool plainly_precedes(Stamp earlier, Block& block, unsigned rank) {
     const unsigned other = earlier.thread() - block.first_thread;
     const Time time = earlier.time();
     if (other >= numbering.threads) return false;

@@ -20,7 +20,7 @@ from gpukernel.core.files import write_atomically
 from gpukernel.emulator.source import gaps, host
 from gpukernel.emulator.source.rewriting import CLAMPED, UNSUPPORTED, rewrite
 
-_UNWATCHED = "#pragma gpukernel unwatched"  # leaves out what finds races, for speed
+_UNWATCHED = "#pragma gpukernel unwatched"  # leaves out what finds races and misalignment, for speed
 _EPILOGUE = """
 GPUKERNEL_LAST_ERROR(hip)
 extern "C" { GK_EXPORT const void* gpukernel_module = &gpukernel::emulator::module; }

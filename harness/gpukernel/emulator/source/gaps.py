@@ -75,6 +75,7 @@ def _other_error(
 def _first_mistake(error: CompileError, request: Request) -> str | None:
     """An error that does not follow from the vendor's declarations being absent."""
     excused: dict[str, range] = {}  # by file, the statement with the latest undeclared name
+    undeclared: set[str] = set()  # g++ says so once in each function, and later only that it is lost
     for match in filter(None, map(_LOCATED.match, error.errors)):
         file, line, message = match[1], int(match[2]), match[3]
         if _UNDECLARED.search(message):
@@ -82,14 +83,20 @@ def _first_mistake(error: CompileError, request: Request) -> str | None:
             if not excused and not _VENDORS_NAME.search(message.partition(";")[0]):
                 return match[0]
             excused[file] = _statement(request, file, line)
+            undeclared.update(re.findall(r"^'(\w+)'", message))
         elif _SYNTAX.match(message) and line not in excused.get(file, ()) and not file.startswith("<e"):
-            return match[0]
+            words = re.findall(r"\w+", "".join(_lines(request, file)[line - 1 : line]))
+            if undeclared.isdisjoint(words):
+                return match[0]
     return None
+
+
+def _lines(request: Request, file: str) -> list[str]:
+    texts = {request.label: request.text, "<prelude>": request.prelude}
+    return (texts.get(file) or (read_source(Path(file)) if Path(file).is_file() else "")).split("\n")
 
 
 def _statement(request: Request, file: str, first: int) -> range:
     """The lines from `first` to the end of its statement, where g++ finds its feet again."""
-    texts = {request.label: request.text, "<prelude>": request.prelude}
-    text = texts.get(file) or (read_source(Path(file)) if Path(file).is_file() else "")
-    lines = enumerate(text.split("\n")[first - 1 :], first)
+    lines = enumerate(_lines(request, file)[first - 1 :], first)
     return range(first, next((number for number, line in lines if re.search("[;{]", line)), first) + 1)

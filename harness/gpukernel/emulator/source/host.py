@@ -28,10 +28,11 @@ SEMANTICS = (
     "-fno-stack-protector",
     "-fno-semantic-interposition",
     "-flax-vector-conversions",
-    "-fsanitize=alignment,return",
+    *(f"-fno-builtin-ll{name}" for name in ("rint", "rintf", "round", "roundf")),  # functions.h has its own
 )
 # Each access first calls the engine, for volatiles and for the race detector, whose reports need its line.
 INSTRUMENTATION = (
+    "-fsanitize=alignment,return",
     "-gdwarf-4",  # addr2line names the wrong file from some of DWARF 5's tables
     "-g1",
     "-Wl,--build-id",

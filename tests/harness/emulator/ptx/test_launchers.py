@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpukernel import DeviceError, Unsupported
+from gpukernel import CompileError, DeviceError, Unsupported
 from gpukernel.core.errors import DeviceFault
 
 
@@ -65,3 +65,40 @@ def test_what_we_lack_is_named_once_it_is_called(call, name, lacking):
 def test_an_exception_is_passed_on(call):
     with pytest.raises(RuntimeError, match="too tall"):
         call("throws")
+
+
+LIBRARIES = """
+#include <cublasLt.h>
+#include <cudnn.h>
+#include <nccl.h>
+#define CUBLAS_PRECISION CUBLAS_COMPUTE_32F
+#define blas_create cublasLtCreate
+static cudnnHandle_t cudnnHandle = nullptr;
+constexpr ncclDataType_t GRADIENTS = ncclFloat;
+void require(cublasStatus_t status) { if (status != CUBLAS_STATUS_SUCCESS) abort(); }
+void require(cudnnStatus_t status) { if (status) puts(cudnnGetErrorString(status)); }
+void cublasCheckAll() {}
+int vendors(float* x) {
+  cublasLtHandle_t handle = NULL;
+  cublasLtMatmulHeuristicResult_t found;
+  cublasComputeType_t compute = CUBLAS_PRECISION;
+  require(blas_create(&handle));
+  if (cudnnHandle == nullptr) require(cublasLtMatmul(handle, compute, &found.algo, x));
+  return 0;
+}
+__global__ void one(int* x) { *x = 1; }
+void own(int* x) { cublasCheckAll(), one<<<1, 1>>>(x); }
+"""
+
+
+def test_libraries_that_are_not_installed_block_only_their_calls(hopper):
+    if pytest.importorskip("cuda.pathfinder").find_nvidia_header_directory("cublas"):
+        pytest.skip("cuBLAS's own headers are installed")
+    x = hopper.array(np.zeros(1, np.int32))
+    hopper.function(LIBRARIES, "own")(x)
+    assert x.numpy()[0] == 1
+    with pytest.raises(Unsupported, match="cublasLtMatmul"):
+        hopper.function(LIBRARIES, "vendors")(None)
+    elsewhere = '__attribute__((visibility("hidden"))) void elsewhere(); void f() { elsewhere(); }'
+    with pytest.raises(CompileError, match=r"undefined reference to .elsewhere"):
+        hopper.function(LIBRARIES + elsewhere, "f")

@@ -47,6 +47,11 @@ def test_an_unknown_instruction_is_not_guessed(hopper):
         decode(hopper, "add.novel.u32 %word, %word, 1;")
 
 
+def test_a_selector_of_bytes_is_lacking_and_not_malformed(hopper):
+    with pytest.raises(Unsupported, match="vadd4"):
+        decode(hopper, "vadd4.u32.u32.u32 %word.b10, %word.b0123, %word, %word;")
+
+
 def damaged(text, rng):
     """With a few words swapped for others, and now and then cut short."""
     words = re.findall(rb"[\w%$]+|\s+|.", text)

@@ -11,6 +11,8 @@
   PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 512;", AT(&barrier)); \
   PTX("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 512, [%2];", AT(to), "l"(from), AT(&barrier))
 #define STORE(to, from) PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 512; cp.async.bulk.commit_group;", "l"(to), AT(from))
+#define ARRIVE_AT_PEER(barrier) \
+  PTX("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.release.cluster.shared::cluster.b64 _, [at]; }", AT(&barrier), "r"(B ^ 1))
 #define MEET PTX("barrier.cluster.arrive; barrier.cluster.wait;")
 #define WGMMA(sums, tile)                                                                         \
   asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, %4, %4, 1, 1, 1, 0, 0;" \
@@ -52,6 +54,35 @@ TWINS(barrier_not_published) {
   if (T == 0) INIT(all, 128);  // barrier_not_published
   if (fault) __syncwarp(); else __syncthreads();
   PTX("mbarrier.arrive.shared.b64 _, [%0];", AT(&all));  // barrier_not_published
+}
+
+TWINS(barrier_not_fenced) {
+  __shared__ unsigned long long all;
+  if (T == 0) INIT(all, 128);  // barrier_not_fenced
+  if (!fault) PTX("fence.mbarrier_init.release.cluster;");
+  PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+  PTX("mbarrier.arrive.shared.b64 _, [%0];", AT(&all));  // barrier_not_fenced
+}
+
+TWINS(fence_before_init) {
+  __shared__ unsigned long long all;
+  if (fault) PTX("fence.mbarrier_init.release.cluster;");
+  if (T == 0) INIT(all, 128);  // fence_before_init
+  if (!fault) PTX("fence.mbarrier_init.release.cluster;");
+  PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;");
+  PTX("mbarrier.arrive.shared.b64 _, [%0];", AT(&all));  // fence_before_init
+}
+
+// The wait for `ready` keeps both blocks alive until the arrivals are made, but says nothing of those on `done`.
+TWINS(exit_before_arrival) {
+  __shared__ unsigned long long ready, done;
+  if (T == 0) INIT(ready, 1);
+  if (T == 0) INIT(done, 1);  // exit_before_arrival
+  MEET;
+  if (T == 0) ARRIVE_AT_PEER(ready);
+  if (T == 0) ARRIVE_AT_PEER(done);  // exit_before_arrival
+  WAIT(ready, 0);
+  if (!fault) WAIT(done, 0);
 }
 
 TWINS(no_proxy_fence) {
@@ -133,4 +164,14 @@ TWINS(sums_used_early) {
   WGMMA(sums, tile);  // sums_used_early
   if (!fault) PTX("wgmma.wait_group.sync.aligned 0;");
   asm volatile("st.global.f32 [%0], %1;" ::"l"(data + B * 128 + T), "f"(sums.x) : "memory");  // sums_used_early
+}
+
+TWINS(copy_used_early) {
+  FILL(tile);
+  PTX("wgmma.fence.sync.aligned;");
+  WGMMA(sums, tile);  // copy_used_early
+  int bits;
+  asm volatile("mov.b32 %0, %1;" : "=r"(bits) : "f"(sums.x));
+  if (!fault) PTX("wgmma.wait_group.sync.aligned 0;");
+  asm volatile("st.global.b32 [%0], %1;" ::"l"(data + B * 128 + T), "r"(bits) : "memory");  // copy_used_early
 }

@@ -20,6 +20,9 @@ WORDS = {
     "no_acquire": r"__threadfence\(\) on both sides",
     "copy_not_awaited": "cp.async.wait_group",
     "wrong_phase": "right phase of its mbarrier",
+    "barrier_not_fenced": "fence.mbarrier_init",
+    "exit_before_arrival": "may have exited when its peer arrives",
+    "copy_used_early": "wgmma may still be using these registers",
     "no_proxy_fence": "fence.proxy.async",
     "source_reused": "cp.async.bulk.wait_group",
     "operand_overwritten": "wgmma may still be reading",
@@ -113,6 +116,21 @@ def test_a_check_looks_for_races_unless_told_to_skip_them(emulator):
     with pytest.raises(KernelCheckError, match=r"a data race on the output\[\d+\]") as caught:
         check()
     assert caught.value.check == "race"
+
+
+def test_an_input_that_a_kernel_borrows_as_scratch_is_watched_too(emulator):
+    source = """__global__ void k(int* x, int* y) {
+      const int own = x[threadIdx.x];
+      x[threadIdx.x] = own + 1;
+      __syncthreads();
+      y[threadIdx.x] = x[threadIdx.x ^ 32] < 0 ? 0 : own;
+      x[threadIdx.x] = own;
+    }"""
+    kernel = emulator.kernel(source, "k")
+    with pytest.raises(KernelCheckError, match=r"a data race on input 1\[\d+\]"):
+        check_kernel(
+            emulator, lambda x, y: kernel(x, y, grid=1, block=64), np.copy, [np.arange(64, dtype=np.int32)]
+        )
 
 
 def test_a_plain_launch_is_watched_only_on_request(emulator):

@@ -21,3 +21,28 @@ def layer_norm(x, y, rows, columns, block: tl.constexpr):
         centred = tl.where(at < columns, values - tl.sum(values) / columns, 0.0)
         deviation = tl.sqrt(tl.sum(centred * centred) / columns + 1e-5)
         tl.store(y + row * columns + at, centred / deviation, at < columns)
+
+
+@triton.jit
+def running_square_sum(x, total, count: tl.constexpr):
+    values = tl.load(x + tl.arange(0, count))
+    tl.store(total, tl.load(total) / 2 + tl.sum(values * values))
+
+
+@triton.jit
+def halve(x, count: tl.constexpr):
+    tl.store(x + tl.arange(0, count), tl.load(x + tl.arange(0, count)) / 2)
+
+
+@triton.jit
+def reverse(x, count: tl.constexpr):
+    at = tl.arange(0, count)
+    tl.store(x + at, tl.load(x + count - 1 - at))
+
+
+@triton.jit
+def centre_in_two_passes(x, count: tl.constexpr):
+    at = tl.arange(0, count)
+    first = tl.load(x + 3)
+    top = tl.max(tl.load(x + at, eviction_policy="evict_last"))
+    tl.store(x + at, tl.load(x + at, eviction_policy="evict_first") - top - first)

@@ -65,6 +65,7 @@ static FINISH(shuffle) {
         results[lane] = members >> from & 1 ? warp.offered[from] : poison_of(warp);
     }
     warp.set_mask(operands[PREDICATE], lanes, in_range);
+    if (instruction.mode == BUTTERFLY && warp.watch) races::note_butterfly(warp.watched(lanes));
     if (undefined && warp.watch) races::undefined_shuffle(warp.watched(undefined), instruction.site);
 }
 

@@ -33,10 +33,9 @@ Operand resized(Decoder& decoder, Operand value, Type from, Width to) {
 
 LANEWISE(low_half_to_f32, u32, u32, half_to_single(a))
 LANEWISE(low_bfloat_to_f32, u32, u32, a << 16)
-static LANEWISE(f32_to_half, u32, u32, single_to_half(a))
-static LANEWISE(f32_to_bfloat, u32, u32, (a & 0x7fffffff) > 0x7f800000 ? 0x7fff : (a + 0x7fff + (a >> 16 & 1)) >> 16)
+LANEWISE(f32_to_half, u32, u32, single_to_half(a))
+LANEWISE(f32_to_bfloat, u32, u32, (a & 0x7fffffff) > 0x7f800000 ? 0x7fff : (a + 0x7fff + (a >> 16 & 1)) >> 16)
 static LANEWISE(s32_to_f32, float, s32, a)
-
 
 static u64 clamped(Wide value, int bits, bool has_sign) {
     const Wide highest = (Wide(1) << (bits - has_sign)) - 1;

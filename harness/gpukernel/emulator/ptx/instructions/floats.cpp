@@ -15,6 +15,8 @@ static LANEWISE(subtract_f32, float, float, canonical(a - b))
 static LANEWISE(multiply_f32, float, float, canonical(a * b))
 static LANEWISE(fma_f32, float, float, canonical(__builtin_fmaf(a, b, c)))
 static LANEWISE(divide_f32, float, float, canonical(a / b))
+static LANEWISE(negate_f32, float, float, canonical(-a))
+static LANEWISE(absolute_f32, float, float, canonical(__builtin_fabsf(a)))
 static LANEWISE(fma_f64, double, double, __builtin_fma(a, b, c))
 // A card flushes a product that is tiny before it is rounded, even if it would round up to a normal number.
 static inline float unless_tiny(float rounded, double exact) { return __builtin_fabs(exact) < 0x1p-126 ? __builtin_copysignf(0, rounded) : canonical(rounded); }
@@ -28,6 +30,17 @@ static inline s32 ordinal(s32 bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
 static inline bool is_nan(s32 bits) { return (bits & 0x7fffffff) > 0x7f800000; }
 static inline s32 pass_over_nan(s32 a, s32 b, s32 chosen) { return is_nan(a) ? (is_nan(b) ? s32(CANONICAL_NAN) : b) : is_nan(b) ? a : chosen; }
 static LANEWISE(max_f32, s32, s32, pass_over_nan(a, b, ordinal(greater(ordinal(a), ordinal(b)))))
+static LANEWISE(min_f32, s32, s32, pass_over_nan(a, b, ordinal(lesser(ordinal(a), ordinal(b)))))
+
+// For 16-bit operands. It rounds to odd, so that only the next rounding shows.
+static inline u32 fused_to_odd(double product, double addend) {
+    const double sum = product + addend, part = sum - product;
+    const float nearest = sum, direction = __builtin_copysignf(1, nearest);
+    const double excess = ((sum - nearest) + ((product - (sum - part)) + (addend - part))) * direction;
+    const u32 bits = as<u32>(nearest), toward_zero = bits - (excess < 0);
+    return excess < 0 || excess > 0 ? toward_zero | 1 : bits;
+}
+static LANEWISE(fma_to_odd, u32, float, fused_to_odd(double(a) * b, c))
 
 enum Operation { PLUS, MINUS, TIMES, FMA, MAD, DIVIDE, RCP, SQRT, MIN_OF, MAX_OF, COPYSIGN, ABS, NEG, RSQRT, SIN, COS, LG2, EX2, TANH };
 static const char OPERATIONS[] = "add sub mul fma mad div rcp sqrt min max copysign abs neg rsqrt sin cos lg2 ex2 tanh";
@@ -136,11 +149,26 @@ COLD static void read_modifiers(Decoder& decoder, Operation operation) {
 }
 
 COLD static Pure whole_warp_form(const Instruction& common) {
-    static const Pure SINGLES[] = {add_f32, subtract_f32, multiply_f32, fma_f32, fma_f32, divide_f32};
+    static const Pure SINGLES[] = {add_f32, subtract_f32, multiply_f32, fma_f32,  fma_f32,      divide_f32, nullptr,
+                                   nullptr, min_f32,      max_f32,      nullptr,  absolute_f32, negate_f32};
     if (common.rounding != NEAREST_EVEN || common.flags & ~FLUSHES) return nullptr;
+    if (common.type != F32 && common.type != F64 && common.flags) return nullptr;
     if (common.type == F32 && common.flags && common.mode >= TIMES && common.mode <= MAD) return common.mode == TIMES ? multiply_ftz_f32 : fma_ftz_f32;
     if (common.type == F64) return common.mode == FMA ? fma_f64 : nullptr;
-    return common.type != F32 ? nullptr : common.mode <= DIVIDE ? SINGLES[common.mode] : common.mode == MAX_OF ? max_f32 : nullptr;
+    return common.type != F32 && common.mode == FMA ? fma_to_odd : common.mode <= NEG ? SINGLES[common.mode] : nullptr;
+}
+
+// A float has over twice their digits, so the second rounding of a sum or a product changes nothing.
+COLD static void emit_through_f32(Decoder& decoder, Pure function, Type type, const Operand* in, int sources) {
+    const bool is_half = TYPES[type].element == F16;
+    Operand results[2];
+    for (int element = 0; element <= is_pair(type); ++element) {
+        Operand wide[3] = {};
+        for (int index = 0; index < sources; ++index)
+            wide[index] = decoder.computed(is_half ? low_half_to_f32 : low_bfloat_to_f32, WORD, element ? decoder.computed(high_16, WORD, in[index]) : in[index]);
+        results[element] = decoder.computed(is_half ? f32_to_half : f32_to_bfloat, WORD, decoder.computed(function, WORD, wide[0], wide[1], wide[2]));
+    }
+    decoder.pure(is_pair(type) ? pack_16 : copy_32, decoder.write(0, type), results[0], results[is_pair(type)]);
 }
 
 __attribute__((cold, optimize("O0"))) void decode_float_arithmetic(Decoder& decoder) {
@@ -158,6 +186,7 @@ __attribute__((cold, optimize("O0"))) void decode_float_arithmetic(Decoder& deco
         in[index] = decoder.read(1 + index, type);
         if (flushes) in[index] = decoder.computed(flush_f32, WORD, in[index]);
     }
+    if (whole && type != F32 && type != F64) return emit_through_f32(decoder, whole, type, in, sources);
     const Operand d = decoder.write(0, type), result = flushes ? decoder.temporary(WORD) : d;
     if (whole) {
         decoder.pure(whole, result, in[0], in[1], in[2]);

@@ -13,6 +13,10 @@ static LANEWISE(multiply_wide_signed, s64, s32, s64(a) * b)
 static LANEWISE(multiply_wide_unsigned, u64, u32, u64(a) * b)
 static LANEWISE(least_signed, s32, s32, lesser(a, b))
 static LANEWISE(greatest_signed, s32, s32, greater(a, b))
+static LANEWISE(quotient_unsigned, u32, u32, b ? a / b : ~0u)
+static LANEWISE(remainder_unsigned, u32, u32, b ? a % b : ~0u)
+static LANEWISE(quotient_signed, s32, s32, !b ? -1 : b == -1 ? -a : a / b)  // the host traps on INT_MIN / -1
+static LANEWISE(remainder_signed, s32, s32, !b ? -1 : b == -1 ? 0 : a % b)
 
 enum IntegerOperation { SUM, DIFFERENCE, LEAST, GREATEST, QUOTIENT, REMAINDER, ABSOLUTE, DISTANCE, PRODUCT };
 
@@ -147,7 +151,11 @@ DECODER(decode_negation) {
 DECODER(decode_general) {
     if (!decoder.next_type_is(INTEGERS)) return decode_float_arithmetic(decoder);
     const IntegerOperation operation = IntegerOperation(QUOTIENT + decoder.opcode.index_in("div rem abs sad"));
-    emit_general(decoder, operation, decoder.type(INTEGERS), operation == ABSOLUTE ? 1 : operation == DISTANCE ? 3 : 2);
+    const Type type = decoder.type(INTEGERS);
+    if (operation > REMAINDER || bits_of(type) != 32) return emit_general(decoder, operation, type, operation == ABSOLUTE ? 1 : operation == DISTANCE ? 3 : 2);
+    static const Pure DIVISIONS[2][2] = {{quotient_unsigned, quotient_signed}, {remainder_unsigned, remainder_signed}};
+    decoder.expect(3);
+    decoder.pure(DIVISIONS[operation == REMAINDER][is_signed(type)], decoder.write(0, type), decoder.read(1, type), decoder.read(2, type));
 }
 
 DECODER(decode_dot_product) {

@@ -43,6 +43,8 @@ PURE(flush_f32);
 PURE(saturate_f32);
 PURE(low_half_to_f32);    // of an f16
 PURE(low_bfloat_to_f32);
+PURE(f32_to_half);
+PURE(f32_to_bfloat);
 PURE(high_16);            // the upper half of a word, moved down
 PURE(pack_16);            // a is the lower half
 

@@ -71,6 +71,10 @@ static bool all_writable(const PtxGrid& grid, const u32* addresses, u32 bytes, u
 
 // Lanes that do not run take the address of one that does, so that whole registers can be checked and loaded.
 template <class T, class Base> static void add_offset(T* __restrict addresses, const Base* __restrict base, s64 offset, Lanes lanes) {
+    if (lanes == WHOLE_WARP) {
+        EACH_LANE addresses[lane] = T(base[lane]) + T(offset);
+        return;
+    }
     const T first = base[first_lane(lanes)];
     EACH_LANE addresses[lane] = (first ^ ((first ^ T(base[lane])) & -T((lanes & LANE_BITS[lane]) != 0))) + T(offset);
 }

@@ -80,6 +80,7 @@ void Warp::end_lanes(Lanes lanes) {
 }
 
 COLD static void report_uses(const Instruction& instruction, const Warp& warp, Lanes lanes) {
+    if (is_move(instruction)) return races::move_register(warp.watched(lanes), instruction.watched[0], instruction.watched[1]);
     for (const unsigned* name = instruction.watched; *name; ++name) races::use_register(warp.watched(lanes), instruction.site, *name);
 }
 

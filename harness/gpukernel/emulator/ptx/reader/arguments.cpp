@@ -24,6 +24,11 @@ struct ArgumentReader {
         return *room++ = {form, lexer.token};
     }
 
+    void add_suffix() {
+        if (decoder.suffix_count == Decoder::MAX_SUFFIXES) decoder.malformed("it has too many suffixes");
+        decoder.suffixes[decoder.suffix_count++] = lexer.take();
+    }
+
     // Such as %r12, of `.reg .b32 %r<20>`.
     const Symbol* in_range(Text name, u32& position) const {
         for (int digits = 1; digits < lesser(name.size, 9) && isdigit(u8(name.start[name.size - digits])); ++digits) {
@@ -111,6 +116,8 @@ struct ArgumentReader {
         }
         Argument& argument = named();
         argument.negated = negated;
+        // A video instruction's selector of parts, as in %r1.b3210, is a suffix that no family takes.
+        if (lexer.token.kind == Token::DIRECTIVE && *decoder.opcode.start == 'v') add_suffix();
         if (lexer.accept('|')) argument.partner = &named();
         return argument;
     }
@@ -131,10 +138,7 @@ void read_arguments(Decoder& decoder, Argument* room, int capacity) {
     }
     decoder.opcode = lexer.name();
     decoder.common.spelling = decoder.opcode.start;
-    while (lexer.token.kind == Token::DIRECTIVE) {
-        if (decoder.suffix_count == Decoder::MAX_SUFFIXES) decoder.malformed("it has too many suffixes");
-        decoder.suffixes[decoder.suffix_count++] = lexer.take();
-    }
+    while (lexer.token.kind == Token::DIRECTIVE) reader.add_suffix();
     if (is_known_and_lacking(decoder.opcode)) {  // its operands may have a syntax of their own
         lexer.skip_statement();
         return;

@@ -103,7 +103,7 @@ struct Opcode {
 
 // Each family ends with its table, which ends with an empty row.
 extern const Opcode INTEGER_OPCODES[], BIT_OPCODES[], FLOAT_OPCODES[], COMPARE_OPCODES[], CONVERT_OPCODES[], MOVE_OPCODES[],
-    MEMORY_OPCODES[], ATOMIC_OPCODES[], CONTROL_OPCODES[], COLLECTIVE_OPCODES[], BARRIER_OPCODES[];
+    MEMORY_OPCODES[], ATOMIC_OPCODES[], CONTROL_OPCODES[], COLLECTIVE_OPCODES[], BARRIER_OPCODES[], VIDEO_OPCODES[];
 
 // A family in another library, which is built only for PTX that needs it, joins by defining one of these.
 struct Extension {

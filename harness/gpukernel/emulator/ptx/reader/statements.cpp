@@ -8,7 +8,7 @@ constexpr u32 MAX_REGISTERS = 1 << 22;
 
 static const Opcode* const FAMILIES[] = {
     MOVE_OPCODES, INTEGER_OPCODES, BIT_OPCODES, FLOAT_OPCODES, MEMORY_OPCODES, COMPARE_OPCODES, CONVERT_OPCODES,
-    CONTROL_OPCODES, COLLECTIVE_OPCODES, BARRIER_OPCODES, ATOMIC_OPCODES};
+    CONTROL_OPCODES, COLLECTIVE_OPCODES, BARRIER_OPCODES, ATOMIC_OPCODES, VIDEO_OPCODES};
 
 const Extension* extensions;
 
@@ -18,8 +18,7 @@ Extension::Extension(const Opcode* family, void (*after_body)(Body&)) : family(f
 
 bool is_known_and_lacking(Text opcode) {
     return opcode.index_in("tcgen05 clusterlaunchcontrol multimem fabric tex tld4 txq istypep suld sust sured suq alloca "
-                           "stacksave stackrestore vadd vsub vabsdiff vmin vmax vshl vshr vmad vset vadd2 vsub2 vavrg2 "
-                           "vabsdiff2 vmin2 vmax2 vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4 clmad") >= 0;
+                           "stacksave stackrestore vadd vsub vabsdiff vmin vmax vshl vshr vmad vset clmad") >= 0;
 }
 
 namespace {

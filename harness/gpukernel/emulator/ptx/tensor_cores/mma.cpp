@@ -3,6 +3,24 @@
 
 namespace gpukernel::emulator::ptx {
 
+// Tiles side by side have one A, which takes a third as long to unpack as to multiply.
+static const RowsOfA& unpacked_a(const Arithmetic& arithmetic, const u32* const* registers) {
+    static thread_local struct {
+        RowsOfA rows;
+        u32 words[2 * MAX_CHUNKS][WARP];
+        Type type;
+        int chunks;
+    } last;
+    bool is_same = last.type == arithmetic.a && last.chunks == arithmetic.chunks;
+    for (int index = 0; index < 2 * arithmetic.chunks; ++index) {
+        u32 changes = 0;
+        EACH_LANE changes |= last.words[index][lane] ^ registers[index][lane];
+        if (changes) is_same = false, memcpy(last.words[index], registers[index], 4 * WARP);
+    }
+    if (!is_same) last.type = arithmetic.a, last.chunks = arithmetic.chunks, read_a(arithmetic, registers, last.rows);
+    return last.rows;
+}
+
 // The operands are D, C, A and B.
 static HANDLER(multiply_tile) {
     if (!converged(instruction, warp, lanes)) return;
@@ -10,9 +28,8 @@ static HANDLER(multiply_tile) {
     const int sums = accumulator_registers(arithmetic.sum);
     u32* registers[8 + 3 * MAX_CHUNKS];
     for (int index = 0; index < instruction.operand_count; ++index) registers[index] = warp.at<u32>(instruction.operands[index]);
-    RowsOfA a;
+    const RowsOfA& a = unpacked_a(arithmetic, registers + 2 * sums);
     ColumnsOfB b;
-    read_a(arithmetic, registers + 2 * sums, a);
     for (int chunk = 0; chunk < arithmetic.chunks; ++chunk) memcpy(b.words + chunk * WARP, registers[2 * (sums + arithmetic.chunks) + chunk], 4 * WARP);
     multiply(arithmetic, a, b, registers + sums, registers);
 }

@@ -23,18 +23,16 @@ struct SharedMatrix {
     const Warp& warp;
     u64 descriptor;
     bool is_transposed;  // so that M or N, not K, is contiguous
-    const char *run = nullptr, *run_end = nullptr;
+    size_t blocks = 0;
+    const char* pieces[MAX_N / 8][2][8];  // that have been read
+
+    SharedMatrix(const Instruction& instruction, const Warp& warp, u64 descriptor, bool is_transposed)
+        : instruction(instruction), warp(warp), descriptor(descriptor), is_transposed(is_transposed) {}
 
     u32 field(int bit) const { return (descriptor >> bit & 0x3fff) * 16; }
 
-    void end_run() {
-        if (run != run_end) races::access_range(warp.watched(WHOLE_WARP), instruction.site, run, run_end - run);
-    }
-
-    void note_read(const char* piece) {
-        if (piece == run_end) run_end += CHUNK_BYTES;
-        else if (piece + CHUNK_BYTES == run) run = piece;
-        else end_run(), run = piece, run_end = piece + CHUNK_BYTES;
+    void report_reads() const {
+        if (warp.watch) races::mma_reads(warp.watched(WHOLE_WARP), instruction.site, pieces[0][0], 16 * blocks);
     }
 
     // Eight rows of A or columns of B, as two registers: one for each chunk.
@@ -44,13 +42,12 @@ struct SharedMatrix {
         const bool has_atoms = is_transposed && swizzle;
         const u32 start = field(0) + (has_atoms ? block % per_row * CHUNK_BYTES + block / per_row * leading : block * stride);
         const u32 chunk_step = has_atoms ? stride : swizzle ? CHUNK_BYTES : leading;
-        const char* rows[2][8];
+        auto& rows = pieces[blocks++];
         for (int row = 0; row < 8; ++row) {
             for (int chunk = 0; chunk < 2; ++chunk) {
                 const u32 address = swizzled(low_bits(start + chunk * chunk_step + row * pitch, 18) - origin, swizzle) + origin;
                 if (address + CHUNK_BYTES > warp.worker->grid.shared_bytes) report_outside_shared(warp, 0, address, Access::read);
                 rows[chunk][row] = warp.block->shared + address;
-                if (warp.watch) note_read(rows[chunk][row]);
             }
         }
         if (is_transposed) return transpose(rows[0], first), transpose(rows[1], second);
@@ -75,7 +72,7 @@ static HANDLER(multiply_in_group) {
     if (!product.has_a_in_registers) {
         SharedMatrix matrix{instruction, warp, warp.get(rest[2], 0), product.transposes_a};
         for (int half = 0; half < 2; ++half) matrix.read(warp.index % WARPGROUP * 2 + half, loaded[half], loaded[2 + half]);
-        matrix.end_run();
+        matrix.report_reads();
     }
     RowsOfA a;
     ColumnsOfB b;
@@ -88,7 +85,7 @@ static HANDLER(multiply_in_group) {
         matrix.read(tile, b.words, b.words + WARP);
         multiply(product.arithmetic, a, b, adds ? sums : nullptr, sums);
     }
-    matrix.end_run();
+    matrix.report_reads();
 }
 
 static HANDLER(order_group) {
@@ -134,21 +131,29 @@ DECODER(decode_wgmma) {
     decoder.emit(order_group);
 }
 
-// Marks the other instructions that name a register of some wgmma. A mov is no use, since the assembler drops it.
+// Marks the other instructions that name a register of some wgmma, or a copy of an accumulator.
 COLD static void watch_registers(Body& body) {
+    enum Role : u8 { NONE, FACTOR, SUM };
     Instruction *const first = body.kernel.code.items + body.routine->entry, *const end = body.kernel.code.end();
-    Scratch<bool> is_watched;
+    Scratch<Role> roles;
     for (const Instruction* instruction = first; instruction < end; ++instruction) {
         if (instruction->run != multiply_in_group) continue;
-        while (is_watched.size < body.is_temporary.size) is_watched.add(false);
-        for (unsigned name : ((const GroupProduct*)instruction->detail)->names) is_watched[name] = true;
+        const GroupProduct& product = *(const GroupProduct*)instruction->detail;
+        const size_t sums = accumulator_registers(product.arithmetic.sum) * product.tiles;
+        while (roles.size < body.is_temporary.size) roles.add(NONE);
+        for (size_t index = 0; index < product.names.size; ++index) roles[product.names[index]] = index < sums ? SUM : FACTOR;
     }
-    for (Instruction* instruction = first; is_watched.size && instruction < end; ++instruction) {
-        if (instruction->run == multiply_in_group || !strncmp(instruction->spelling, "mov.", 4)) continue;
+    const auto role_of = [&](Operand operand) { return operand & IS_CONSTANT ? NONE : roles[operand >> NUMBER_SHIFT]; };
+    for (Instruction* instruction = first; roles.size && instruction < end; ++instruction) {
+        const Operand* operands = body.operands_of(*instruction);
         List<unsigned> names;
-        for (int index = 0; index < instruction->operand_count; ++index) {
-            const Operand operand = body.operands_of(*instruction)[index];
-            if (!(operand & IS_CONSTANT) && is_watched[operand >> NUMBER_SHIFT]) names.add(operand >> NUMBER_SHIFT);
+        if (is_move(*instruction)) {
+            if (instruction->operand_count < 2 || role_of(operands[1]) != SUM || role_of(operands[0]) == FACTOR) continue;
+            roles[operands[0] >> NUMBER_SHIFT] = SUM;
+            names.add(operands[0] >> NUMBER_SHIFT), names.add(operands[1] >> NUMBER_SHIFT);
+        } else if (instruction->run != multiply_in_group) {
+            for (int index = 0; index < instruction->operand_count; ++index)
+                if (role_of(operands[index])) names.add(operands[index] >> NUMBER_SHIFT);
         }
         if (names.size) names.add(0), instruction->watched = names.items;
     }

@@ -310,6 +310,7 @@ void note_idle_atomic() {
 
 void wait_until(bool (*holds)(const void*), const void* context, const char* what) {
     races::skip("a twin waits with wait_until, and what that orders is unknown", true);
+    watch::is_on = false;
     poll(holds, context, what);
 }
 

@@ -20,26 +20,13 @@ static struct {
     char before[SAVED_BYTES];
 } store;
 
-// The kernel's library. Reads of its constants and references are many, and matter only once it is written.
-static struct {
-    uintptr_t start, bytes;
-    bool is_written;
-} image;
-
 struct KnownSite {
     races::Site site;
     void* caller;
     KnownSite* next;
 };
 
-static const races::Site& site_of(void* caller, unsigned bytes, How how) {
-    static KnownSite* buckets[4096];
-    KnownSite*& bucket = buckets[uintptr_t(caller) % 4096];
-    for (const KnownSite* known = bucket; known; known = known->next) {
-        const races::Site& site = known->site;
-        if (known->caller == caller && site.bytes == bytes && site.op == how.op && site.scope == how.scope && site.order == how.order)
-            return site;
-    }
+__attribute__((noinline)) static const races::Site& add_site(KnownSite*& bucket, void* caller, unsigned bytes, How how) {
     Dl_info library{};
     dladdr(caller, &library);
     char name[24];
@@ -47,6 +34,17 @@ static const races::Site& site_of(void* caller, unsigned bytes, How how) {
     const unsigned offset = (char*)caller - 1 - (char*)library.dli_fbase;
     bucket = new KnownSite{{strdup(name), offset, how.op, how.scope, how.order, how.is_volatile, bytes}, caller, bucket};
     return bucket->site;
+}
+
+__attribute__((always_inline)) static inline const races::Site& site_of(void* caller, unsigned bytes, How how) {
+    static KnownSite* buckets[4096];
+    KnownSite*& bucket = buckets[uintptr_t(caller) % 4096];
+    for (const KnownSite* known = bucket; known; known = known->next) {
+        const races::Site& site = known->site;
+        if (known->caller == caller && site.bytes == bytes && site.op == how.op && site.scope == how.scope && site.order == how.order)
+            return site;
+    }
+    return add_site(bucket, caller, bytes, how);
 }
 
 static void report(unsigned rank, char* address, size_t bytes, How how, void* caller, races::Values stored = {}) {
@@ -76,7 +74,8 @@ void finish_store() {
     if (!store.address) return;
     // The detector compares this with the memory, so it does not matter which of the two is the new value.
     const auto old = [](const void*, int, char* bytes) { memcpy(bytes, store.before, store.bytes); };
-    report(running.rank, store.address, store.bytes, {Op::store}, store.caller, {old});
+    if (!races::store_quickly(running.block->watched, running.rank, site_of(store.caller, store.bytes, {Op::store}), store.address))
+        report(running.rank, store.address, store.bytes, {Op::store}, store.caller, {old});
     store.address = nullptr;
 }
 
@@ -86,7 +85,7 @@ void settle() {
 }
 
 void read_now(char* address, size_t bytes, void* caller) {
-    if ((uintptr_t(address) - image.start < image.bytes && !image.is_written) || !in_kernel() || is_local(address)) return;
+    if (!in_kernel() || is_local(address)) return;
     // A copy of a struct calls for its store, then for its load, and only then does either.
     if (address < store.address + store.bytes && store.address < address + bytes) finish_store();
     if (log_next == logged + LOG_ENTRIES) empty_log();
@@ -95,8 +94,9 @@ void read_now(char* address, size_t bytes, void* caller) {
 
 static void before_store(char* address) {
     finish_store();
-    image.is_written |= uintptr_t(address) - image.start < image.bytes;
-    if (is_shared(address)) close_log();
+    if (is_shared(address)) return close_log();
+    for (size_t index = unwritten.size; index--;)
+        if (unwritten[index].holds(address)) unwritten.remove(index);
 }
 
 void write(char* address, size_t bytes, void* caller) {
@@ -132,21 +132,27 @@ void pass_block_barrier(Block& block) {
     reopen_log();
 }
 
+static void add_library_of(const void* variable) {
+    dl_iterate_phdr([](dl_phdr_info* library, size_t, void* variable) -> int {
+        for (const ElfW(Phdr)* part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; ++part)
+            if (part->p_type == PT_LOAD && uintptr_t(variable) - library->dlpi_addr - part->p_vaddr < part->p_memsz)
+                return unwritten.add({library->dlpi_addr, part->p_vaddr + part->p_memsz}), true;
+        return false;
+    }, (void*)variable);
+}
+
 void begin_launch() {
     end_launch();
     if (!(is_on = races::watching())) return;
-    image = {};
-    dl_iterate_phdr([](dl_phdr_info* library, size_t, void* module) -> int {
-        for (const ElfW(Phdr)* part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; ++part)
-            if (part->p_type == PT_LOAD && uintptr_t(module) - library->dlpi_addr - part->p_vaddr < part->p_memsz)
-                return image = {library->dlpi_addr, part->p_vaddr + part->p_memsz}, true;
-        return false;
-    }, (void*)running.launch.module);
+    for (const races::Range& input : races::inputs()) unwritten.add(input);
+    add_library_of(running.launch.module);
+    add_library_of(&running);  // threadIdx and its kin
 }
 
 void end_launch() {
     is_on = store.is_saving = false;
     store.address = nullptr;
+    unwritten.size = 0;
     log_next = log_end = logged;
 }
 
@@ -156,7 +162,7 @@ namespace gpukernel::emulator {
 
 void note_matrix(const void* start, int rows, size_t row_bytes, size_t pitch, bool is_store, const char* file, int line) {
     if (!races::watching()) return;
-    if (is_store && is_shared(start)) watch::close_log();
+    if (is_store) watch::before_store((char*)start);
     const races::Site site{file, unsigned(line), is_store ? races::Op::store : races::Op::load};
     for (int row = 0; row < rows; ++row) races::access_range(running.gathered, site, (const char*)start + row * pitch, row_bytes);
 }

@@ -21,6 +21,8 @@ struct LoggedRead {
 inline bool is_on;  // off while a thread does the emulator's own work
 // Most reads of shared memory go no further than this log, which the next barrier drops.
 inline LoggedRead *log_next, *log_end;
+// The inputs, and the libraries with their constants and references. Reads matter only once one is written.
+inline List<races::Range> unwritten;
 
 void begin_launch();
 void end_launch();
@@ -36,8 +38,13 @@ bool is_saving();  // whether a fault is that of the store about to happen
 
 inline void read(char* address, size_t bytes, void* caller) {
     const uintptr_t offset = address - arena;
-    if (offset >= ARENA_BYTES || log_next >= log_end || bytes > 256) return read_now(address, bytes, caller);
-    *log_next++ = {uint32_t(offset), uint16_t(running.rank), uint16_t(bytes), caller};
+    if (offset < ARENA_BYTES && log_next < log_end && bytes <= 256) {
+        *log_next++ = {uint32_t(offset), uint16_t(running.rank), uint16_t(bytes), caller};
+        return;
+    }
+    for (const races::Range& range : unwritten)
+        if (range.holds(address)) return;
+    read_now(address, bytes, caller);
 }
 
 inline races::Lanes lanes_of(const Block& block, const Warp& warp, Mask mask) {

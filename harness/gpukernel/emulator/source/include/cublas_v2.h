@@ -9,14 +9,7 @@ enum cublasMath_t { CUBLAS_DEFAULT_MATH, CUBLAS_TENSOR_OP_MATH, CUBLAS_PEDANTIC_
 enum cublasGemmAlgo_t { CUBLAS_GEMM_DEFAULT, CUBLAS_GEMM_DFALT, CUBLAS_GEMM_DEFAULT_TENSOR_OP };
 enum cublasComputeType_t { CUBLAS_COMPUTE_16F, CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_16F, CUBLAS_COMPUTE_32F_FAST_16BF,
                            CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_32I };
-#ifdef GPUKERNEL_SOURCE_ENGINE
 typedef enum cudaDataType_t { CUDA_R_32F, CUDA_R_64F, CUDA_R_16F, CUDA_R_16BF, CUDA_R_8I, CUDA_R_32I } cudaDataType;
-#define GK_LACKS(name) gpukernel::emulator::unsupported("the emulator cannot run " name)
-#else  // the PTX engine, where cuBLAS's own header is not installed
-#include <library_types.h>
-extern "C" int gpukernel_cudart_lacks(const char* name);
-#define GK_LACKS(name) return cublasStatus_t(gpukernel_cudart_lacks(name))
-#endif
 
 inline cublasStatus_t cublasCreate(cublasHandle_t* handle) { return *handle = cublasHandle_t(handle), CUBLAS_STATUS_SUCCESS; }
 inline cublasStatus_t cublasDestroy(cublasHandle_t) { return CUBLAS_STATUS_SUCCESS; }
@@ -26,7 +19,7 @@ inline const char* cublasGetStatusString(cublasStatus_t status) { return status 
 
 #define GK_CUBLAS(name)                                                      \
     template <class... Arguments> cublasStatus_t name(Arguments&&...) {      \
-        GK_LACKS(#name);                                                     \
+        gpukernel::emulator::unsupported("the emulator cannot run " #name);  \
     }
 GK_CUBLAS(cublasSgemm) GK_CUBLAS(cublasDgemm) GK_CUBLAS(cublasHgemm) GK_CUBLAS(cublasGemmEx) GK_CUBLAS(cublasSgemmEx)
 GK_CUBLAS(cublasSgemmStridedBatched) GK_CUBLAS(cublasGemmStridedBatchedEx) GK_CUBLAS(cublasSgemv) GK_CUBLAS(cublasSaxpy)

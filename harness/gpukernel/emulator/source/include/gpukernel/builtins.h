@@ -28,6 +28,7 @@
 #define __sinf gk_fast_sinf
 #define __cosf gk_fast_cosf
 #define __tanf gk_fast_tanf
+#define __tanhf tanhf
 #define __sincosf gk_fast_sincosf
 
 namespace gpukernel::emulator {

@@ -7,7 +7,8 @@
     inline float name##f(float x) { return name(double(x)); }
 GK_EXTRA(normcdf, erfc(-x * M_SQRT1_2) / 2) GK_EXTRA(rcbrt, 1 / cbrt(x))
 #if !defined(__GLIBC__) || !__GLIBC_PREREQ(2, 41)
-GK_EXTRA(sinpi, sin(M_PI * x)) GK_EXTRA(cospi, cos(M_PI * x))
+// Whole turns are taken off exactly, so zeros are exact at any size.
+GK_EXTRA(sinpi, x == rint(x) ? x * 0 : sin(M_PI * remainder(x, 2))) GK_EXTRA(cospi, sinpi(0.5 - fabs(remainder(x, 2))))
 #endif
 #if !defined(__GLIBC__) || !__GLIBC_PREREQ(2, 42)
 GK_EXTRA(rsqrt, 1 / sqrt(x))
@@ -33,6 +34,15 @@ GK_EXTREME(min, <, lesser) GK_EXTREME(max, >, greater)
     extern "C" inline __attribute__((gnu_inline, always_inline)) Real name(Real a, Real b) noexcept { return gk_hip::which(a, b); }
 GK_OWN_EXTREME(fminf, float, lesser) GK_OWN_EXTREME(fmaxf, float, greater)
 GK_OWN_EXTREME(fmin, double, lesser) GK_OWN_EXTREME(fmax, double, greater)
+// These saturate, where the host's give the least number.
+#define GK_OWN_WHOLE(name, Whole, Real, whole)                                                 \
+    extern "C" inline __attribute__((gnu_inline, always_inline)) Whole name(Real x) noexcept { \
+        return fabs(x) < 0x1p63 ? int64_t(whole(x)) : x > 0 ? INT64_MAX : INT64_MIN;           \
+    }
+#define GK_OWN_WHOLES(whole)                                                                        \
+    GK_OWN_WHOLE(l##whole, long, double, whole) GK_OWN_WHOLE(ll##whole, long long, double, whole)   \
+    GK_OWN_WHOLE(l##whole##f, long, float, whole) GK_OWN_WHOLE(ll##whole##f, long long, float, whole)
+GK_OWN_WHOLES(rint) GK_OWN_WHOLES(round)
 inline unsigned umin(unsigned a, unsigned b) { return min(a, b); }
 inline unsigned umax(unsigned a, unsigned b) { return max(a, b); }
 
