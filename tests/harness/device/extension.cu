@@ -31,6 +31,33 @@ at::Tensor remember(at::Tensor x) {
   return first;
 }
 
+typedef c10::complex<float> Complex;
+__global__ void spin_kernel(const Complex* x, Complex* y) {
+  Complex z = x[threadIdx.x];
+  z *= 2 * std::conj(z + 1.f) - std::exp(-z);
+  gpuAtomicAdd(y + threadIdx.x, z / x[0] * std::abs(x[1]));
+}
+
+at::Tensor spin(at::Tensor x) {
+  auto y = torch::zeros_like(x);
+  spin_kernel<<<1, x.numel()>>>(x.data_ptr<Complex>(), y.data_ptr<Complex>());
+  return y;
+}
+
+using Info = at::cuda::detail::TensorInfo<at::Half, int>;
+__global__ void gather_kernel(Info x, at::Half* y, int first) {
+  y[threadIdx.x] = x.data[at::cuda::detail::IndexToOffset<at::Half, int, -1>::get(first + threadIdx.x, x)];
+}
+
+at::Tensor gather_range(at::Tensor x, at::Tensor y, std::tuple<int, int> range) {
+  const at::TensorArg from{x, "x", 1}, to{y, "y", 2};
+  at::checkAllSameGPU("gather_range", {from, to});
+  at::checkAllSameType("gather_range", {from, to});
+  at::checkSize("gather_range", to, 0, std::get<1>(range) - std::get<0>(range));
+  gather_kernel<<<1, y.numel()>>>(at::cuda::detail::getTensorInfo<at::Half, int>(x), y.data_ptr<at::Half>(), std::get<0>(range));
+  return y;
+}
+
 at::Tensor with_operators(at::Tensor x) { return (x.t().to(torch::kFloat) * 2).sum(1); }
 
 at::Tensor beyond(at::Tensor x) { return torch::nn::functional::gelu(x); }

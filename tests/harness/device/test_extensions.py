@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpukernel import CompileError, LaunchError, Unsupported
+from gpukernel import CompileError, LaunchError, Unsupported, open_device
 from gpukernel.compiler.extensions.pruning import pruned
 from gpukernel.compiler.records import Request
 
@@ -41,6 +41,23 @@ def test_a_launcher_makes_and_returns_tensors(device):
     assert np.isnan(unset.numpy()).all() or not device.emulated
 
 
+def test_complex_numbers_compute_as_numpys_do(device):
+    x = np.complex64([1 + 2j, -3 + 0.5j, 0.25j])
+    expected = x * (2 * np.conj(x + 1) - np.exp(-x)) / x[0] * abs(x[1])
+    np.testing.assert_allclose(device.function(SOURCE, "spin")(device.array(x)).numpy(), expected, rtol=1e-5)
+
+
+def test_a_launcher_takes_tuples_and_uses_atens_helpers(device):
+    gather, x = device.function(SOURCE, "gather_range"), device.array(X).T
+    assert gather(x, device.empty(4, "fp16"), (1, 5)).numpy().tolist() == X.T.flatten()[1:5].tolist()
+    with pytest.raises(RuntimeError, match=r"argument 1 \(x\) and argument 2 \(y\) must have the same dtype"):
+        gather(x, device.empty(4, "fp32"), (1, 5))
+    with pytest.raises(RuntimeError, match="must have 3 along axis 0"):
+        gather(x, device.empty(4, "fp16"), (2, 5))
+    with pytest.raises(RuntimeError, match="expected a tuple of 2"):
+        gather(x, device.empty(4, "fp16"), (1,))
+
+
 def test_a_static_tensor_outlives_the_call_and_python():
     script = f"""
 import gpukernel, numpy as np
@@ -66,6 +83,14 @@ def test_more_of_torch_needs_a_card(device):
     torch = pytest.importorskip("torch")
     x = device.array(X)
     assert torch.equal(device.function(SOURCE, "beyond")(x), torch.nn.functional.gelu(x))
+
+
+def test_torchs_headers_bring_others_along():
+    source = """#include <ATen/cuda/CUDAContext.h>
+    struct Layer { cublasHandle_t handle; std::map<int, std::set<int>> tuned; };
+    int64_t count(at::Tensor x) { return x.data().numel() + Layer{}.tuned.size(); }"""
+    device = open_device("cpu")
+    assert device.function(source, "count")(device.array(X)) == 6
 
 
 def test_a_mistake_in_the_launcher_is_no_skip(device):
@@ -104,3 +129,28 @@ PYBIND11_MODULE(name, m)
     marks |= {"MADE": "MADE(pasted", "module": "PYBIND11"}
     assert {each for each, mark in marks.items() if mark in left} == set(kept.split())
     assert (left.count("\n"), left.count("#")) == (text.count("\n"), text.count("#"))
+
+
+HELPERS = """
+#include <ATen/cuda/DeviceUtils.cuh>
+#include <ATen/cuda/NumericLimits.cuh>
+#include <ATen/cuda/detail/KernelUtils.h>
+#include <ATen/native/cuda/KernelUtils.cuh>
+__global__ void helpers(double* x) {
+  CUDA_KERNEL_LOOP(i, 32) at::native::fastAtomicAdd(x, i, 32, WARP_SHFL_XOR(double(i), 1), true);
+  x[32] = at::numeric_limits<at::Half>::lowest(), x[33] = at::numeric_limits<float>::upper_bound();
+}
+bool is_channels_last(at::Tensor x) { return x.is_contiguous(at::MemoryFormat::ChannelsLast); }
+"""
+
+
+def test_atens_helpers_come_with_their_headers(device):
+    x = device.array(np.zeros(34))
+    device.kernel(HELPERS, "helpers")(x, grid=1, block=32)
+    assert x.numpy().tolist() == [*(lane ^ 1 for lane in range(32)), -65504, np.inf]
+    is_channels_last, images = (
+        device.function(HELPERS, "is_channels_last"),
+        device.empty((2, 3, 4, 5), "fp32"),
+    )
+    assert is_channels_last(images.view(images.shape, strides=(240, 4, 60, 12)))
+    assert not is_channels_last(images)

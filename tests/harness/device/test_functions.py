@@ -65,6 +65,14 @@ def test_a_launch_that_the_runtime_refused_is_an_error(device):
         device.function(LAUNCHERS, "ops::too_wide")(zeros(device))
 
 
+def test_a_kernel_template_may_be_instantiated_in_another_source(device, tmp_path):
+    head = "template <int N> __global__ void put(float* x)"
+    (tmp_path / "kernels.cu").write_text(head + " { *x = N; } template __global__ void put<3>(float*);")
+    (tmp_path / "ops.cu").write_text(head + "; void launch(float* x) { put<3><<<1, 1>>>(x); }")
+    device.function([tmp_path / "ops.cu", tmp_path / "kernels.cu"], "launch")(x := zeros(device))
+    assert x.numpy()[0] == 3
+
+
 def test_several_sources_are_linked(device, tmp_path):
     (tmp_path / "ops.cu").write_text(LAUNCHERS)
     (tmp_path / "ops.h").write_text('extern "C" void add_c(int n, float amount, float* x);')
@@ -72,6 +80,8 @@ def test_several_sources_are_linked(device, tmp_path):
     assert x.numpy().tolist() == [2] * 40
     with pytest.raises(CompileError, match="list every source"):
         device.function(tmp_path / "ops.h", "add_c")
+    with pytest.raises(CompileError, match=r"undefined symbol: ops::elsewhere\(int\)"):
+        device.function("namespace ops { void elsewhere(int); } void f() { ops::elsewhere(1); }", "f")
 
 
 @pytest.mark.parametrize("file", ["ops.cubin", "ops.ptx"])

@@ -9,6 +9,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from gpukernel.compiler.declarations import COMMENT_OR_STRING
 from gpukernel.compiler.extensions.pruning import pruned
 from gpukernel.compiler.fingerprint import Fingerprint
 from gpukernel.compiler.headers import digest_of
@@ -20,6 +21,15 @@ from gpukernel.core.errors import CompileError, Unsupported
 _HOME = Path(__file__).parent
 _TORCHS_HEADER = re.compile(r"(torch|ATen|c10|THC)(/[\w-]+)+\.\w+")
 _PYTHONS_HEADER = re.compile(r"pybind11(/[\w-]+)+\.h|Python\.h")
+_OF_THE_STANDARD = "atomic bitset chrono deque list map set thread unordered_set variant".split()
+# What torch's headers bring along, by the names that show a need. To include it all would take seconds.
+_BROUGHT = {
+    "cublas_v2.h": r"cublasHandle_t|cublas[A-Z]\w*[Gg]emm\w*",
+    "cublasLt.h": r"cublasLt[A-Z]\w+",
+    "cusparse.h": r"cusparse[A-Z]\w+",
+    "mutex": r"std::(mutex|lock_guard|call_once)",
+    **{name: f"std::{name}" for name in _OF_THE_STANDARD},
+}
 _AFTER_THE_LINE = re.compile(r"((?<=\d):\d+)?: error.*", re.DOTALL)
 _SCOPE = r"(?:torch|at|c10|caffe2|py|pybind11)\b"
 # As nvcc, g++ and clang say that a name is not there.
@@ -39,14 +49,18 @@ def identity(inputs: Fingerprint) -> str:
 
 
 def compile_request(tools: Toolchain, request: Request, inputs: Fingerprint, arch: Arch) -> Binary:
+    text = pruned(request)
+    common = f"#include <gpukernel_torch/all.h>\n{_brought_along(text, inputs)}"
     with scratch_folder() as scratch:
         for name in inputs.outside:
             if _TORCHS_HEADER.fullmatch(name) or _PYTHONS_HEADER.fullmatch(name):
                 (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-                (scratch / name).write_text("#include <gpukernel_torch/all.h>\n")
+                # Sources that do not include such a header often define its names themselves.
+                own = f"#include <by_name/{name}>\n" * (_HOME / "include" / "by_name" / name).is_file()
+                (scratch / name).write_text(common + own)
         folders = (*request.include_dirs, scratch, _HOME / "include")
         try:
-            return tools.compile_request(replace(request, text=pruned(request), include_dirs=folders), arch)
+            return tools.compile_request(replace(request, text=text, include_dirs=folders), arch)
         except CompileError as error:
             if request.siblings and error.cause == "source":  # it may lie in a function that one alone needs
                 error.cause = "entry"
@@ -54,6 +68,12 @@ def compile_request(tools: Toolchain, request: Request, inputs: Fingerprint, arc
                 text = f"{request.subject} uses more of torch than the stand-in for its headers has"
                 raise Unsupported(f"{text}: {_with_source(error, error.diagnostic)}") from None
             raise
+
+
+def _brought_along(text: str, inputs: Fingerprint) -> str:
+    code = COMMENT_OR_STRING.sub(" ", "\n".join([text, *inputs.texts()]))
+    needed = (name for name, sign in _BROUGHT.items() if re.search(rf"\b(?:{sign})\b", code))
+    return "\n".join(["#ifndef __CUDACC_RTC__", *(f"#include <{name}>" for name in needed), "#endif\n"])
 
 
 def _with_source(error: CompileError, diagnostic: str) -> str:

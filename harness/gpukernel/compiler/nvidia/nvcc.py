@@ -31,6 +31,7 @@ _LIBRARY_OF_HEADER = {
 }
 # Each library keeps its own symbols and statics, also beside an older build of the same source.
 FOR_A_LIBRARY = "-Xcompiler=-fPIC,-fno-gnu-unique"
+_STUBS = "-static-global-template-stub"
 LAST_ERROR = "GPUKERNEL_LAST_ERROR(cuda)"
 
 
@@ -97,6 +98,8 @@ def command(request: Request, arch: Arch, scratch: Path, *, ptx_only: bool = Fal
     # Wheels keep headers such as cuBLAS's apart from a toolkit's nvcc.
     hosts += [f"-idirafter{folder.with_name('include')}" for folder in install.library_dirs(arch)]
     path = program(arch)
+    if request.linked and install.nvcc_version(path) >= (13,) and not any(_STUBS in each for each in own):
+        own.append(f"{_STUBS}=false")  # as up to CUDA 12, one source may launch another's kernel template
     return [
         str(plain_name(path.parents[1]) / path.parent.name / path.name),
         f"-gencode=arch={virtual},code={virtual if ptx_only else real}",

@@ -36,6 +36,16 @@ template <class T> struct Unboxed<std::vector<T>> {
   }
 };
 template <class T> struct Unboxed<c10::ArrayRef<T>> : Unboxed<std::vector<T>> {};
+template <class... T> struct Unboxed<std::tuple<T...>> {
+  static std::tuple<T...> of(Value* value) {
+    TORCH_CHECK(value->kind == Value::list && value->count == sizeof...(T), "expected a tuple of ", sizeof...(T));
+    Value* const* items = (Value* const*)value->data;
+    return std::tuple<T...>{Unboxed<T>::of(*items++)...};
+  }
+};
+template <class A, class B> struct Unboxed<std::pair<A, B>> {
+  static std::pair<A, B> of(Value* value) { return std::make_from_tuple<std::pair<A, B>>(Unboxed<std::tuple<A, B>>::of(value)); }
+};
 
 template <class T> void give_back(const T& result) { call("return", Argument(result)); }
 inline void give_back(const std::string& result) { give_back(result.c_str()); }

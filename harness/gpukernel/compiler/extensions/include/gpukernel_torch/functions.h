@@ -16,7 +16,10 @@ inline Tensor sum_out(const Tensor& out, const Tensor& self, GK_PARAMETERS) { re
 inline optional<Device> device_of(const Tensor& tensor) { return tensor.device(); }
 inline optional<Device> device_of(const optional<Tensor>& tensor) { return tensor ? device_of(*tensor) : nullopt; }
 
-struct Context { bool deterministicAlgorithms() const { return false; } };
+struct Context {
+  bool deterministicAlgorithms() const { return false; }
+  void alertNotDeterministic(std::string_view) const {}
+};
 inline Context globalContext() { return {}; }
 }  // namespace at
 

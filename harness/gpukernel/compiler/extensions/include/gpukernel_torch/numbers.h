@@ -22,7 +22,7 @@ template <class Small> struct Promoted<double, Small> { typedef double type; };
 }  // namespace gk_torch
 
 // With an integer the result keeps the small type, and with a float or a double it takes that one.
-#define GK_SMALL_OPERATOR(Small, op)                                                                                    \
+#define GK_TORCH_OPERATOR(Small, op)                                                                                    \
   friend C10_HOST_DEVICE Small operator op(Small a, Small b) { return float(a) op float(b); }                           \
   friend C10_HOST_DEVICE Small& operator op##=(Small& a, Small b) { return a = a op b; }                                \
   template <class N, class W = typename gk_torch::IsNumber<N>::wide, class R = typename gk_torch::Promoted<N, Small>::type> \
@@ -30,7 +30,7 @@ template <class Small> struct Promoted<double, Small> { typedef double type; };
   template <class N, class W = typename gk_torch::IsNumber<N>::wide, class R = typename gk_torch::Promoted<N, Small>::type> \
   friend C10_HOST_DEVICE R operator op(N a, Small b) { return W(R(a)) op W(float(b)); }
 
-#define GK_SMALL_FLOAT(Small, Cuda, Bits, ...)                                       \
+#define GK_TORCH_FLOAT(Small, Cuda, Bits, ...)                                       \
   struct alignas(sizeof(Bits)) Small {                                               \
     Bits x;                                                                          \
     struct from_bits_t {};                                                           \
@@ -46,19 +46,19 @@ template <class Small> struct Promoted<double, Small> { typedef double type; };
     C10_HOST_DEVICE operator float() const { return float(as_cuda()); }              \
     __VA_ARGS__ C10_HOST_DEVICE operator Cuda() const { return as_cuda(); }          \
     friend C10_HOST_DEVICE Small operator-(Small a) { return -float(a); }            \
-    GK_SMALL_OPERATOR(Small, +) GK_SMALL_OPERATOR(Small, -) GK_SMALL_OPERATOR(Small, *) GK_SMALL_OPERATOR(Small, /) \
+    GK_TORCH_OPERATOR(Small, +) GK_TORCH_OPERATOR(Small, -) GK_TORCH_OPERATOR(Small, *) GK_TORCH_OPERATOR(Small, /) \
   };
 
 namespace c10 {
-GK_SMALL_FLOAT(Half, __half, uint16_t, )
-GK_SMALL_FLOAT(BFloat16, __nv_bfloat16, uint16_t, explicit)
-GK_SMALL_FLOAT(Float8_e4m3fn, __nv_fp8_e4m3, uint8_t, explicit)
-GK_SMALL_FLOAT(Float8_e5m2, __nv_fp8_e5m2, uint8_t, explicit)
+GK_TORCH_FLOAT(Half, __half, uint16_t, )
+GK_TORCH_FLOAT(BFloat16, __nv_bfloat16, uint16_t, explicit)
+GK_TORCH_FLOAT(Float8_e4m3fn, __nv_fp8_e4m3, uint8_t, explicit)
+GK_TORCH_FLOAT(Float8_e5m2, __nv_fp8_e5m2, uint8_t, explicit)
 struct Float8_e4m3fnuz { uint8_t x; };
 struct Float8_e5m2fnuz { uint8_t x; };
 }  // namespace c10
-#undef GK_SMALL_FLOAT
-#undef GK_SMALL_OPERATOR
+#undef GK_TORCH_FLOAT
+#undef GK_TORCH_OPERATOR
 
 namespace at { using namespace c10; }
 namespace torch {

@@ -5,13 +5,14 @@
 #define GK_DTYPES(_)                                                                                              \
   _(Byte, uint8_t, 0) _(Char, int8_t, 1) _(Short, int16_t, 2) _(Int, int32_t, 3) _(Long, int64_t, 4)              \
   _(Half, c10::Half, 5) _(Float, float, 6) _(Double, double, 7) _(Bool, bool, 11) _(BFloat16, c10::BFloat16, 15)  \
+  _(ComplexFloat, c10::complex<float>, 9) _(ComplexDouble, c10::complex<double>, 10)                              \
   _(Float8_e5m2, c10::Float8_e5m2, 23) _(Float8_e4m3fn, c10::Float8_e4m3fn, 24)                                   \
   _(Float8_e5m2fnuz, c10::Float8_e5m2fnuz, 25) _(Float8_e4m3fnuz, c10::Float8_e4m3fnuz, 26)                       \
   _(UInt16, uint16_t, 27) _(UInt32, uint32_t, 28) _(UInt64, uint64_t, 29)
 
 namespace c10 {
 #define GK_EACH(name, T, number) name = number,
-enum class ScalarType : int8_t { GK_DTYPES(GK_EACH) ComplexFloat = 9, ComplexDouble = 10, Undefined = -1 };
+enum class ScalarType : int8_t { GK_DTYPES(GK_EACH) Undefined = -1 };
 #undef GK_EACH
 
 template <class T> struct CppTypeToScalarType;
@@ -30,7 +31,7 @@ GK_DTYPES(GK_EACH)
 inline const char* toString(ScalarType dtype) { return GK_DTYPES(GK_EACH) "Undefined"; }
 #undef GK_EACH
 #define GK_EACH(name, T, number) dtype == k##name ? sizeof(T):
-inline size_t elementSize(ScalarType dtype) { return GK_DTYPES(GK_EACH) dtype == ScalarType::ComplexFloat ? 8 : 16; }
+inline size_t elementSize(ScalarType dtype) { return GK_DTYPES(GK_EACH) 0; }
 #undef GK_EACH
 inline bool isFloatingType(ScalarType dtype) {
   return (dtype >= kHalf && dtype <= kDouble) || (dtype >= kBFloat16 && dtype <= kFloat8_e4m3fnuz);
@@ -68,6 +69,7 @@ struct Device {
   friend std::ostream& operator<<(std::ostream& out, Device device) { return out << (device.is_cuda() ? "cuda:0" : "cpu"); }
 };
 
+enum class MemoryFormat : int8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
 enum class Layout : int8_t { Strided };
 constexpr Layout kStrided = Layout::Strided;
 

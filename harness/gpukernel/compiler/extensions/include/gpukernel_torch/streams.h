@@ -22,6 +22,8 @@ struct CUDAStream {
 inline CUDAStream getCurrentCUDAStream(int = -1) { return {(cudaStream_t)gk_torch::call("current_stream")->whole}; }
 inline CUDAStream getDefaultCUDAStream(int = -1) { return {nullptr}; }
 inline DeviceIndex current_device() { return 0; }
+inline void set_device(DeviceIndex) {}
+inline cudaError_t MaybeSetDevice(DeviceIndex) { return cudaSuccess; }
 }  // namespace cuda
 }  // namespace c10
 

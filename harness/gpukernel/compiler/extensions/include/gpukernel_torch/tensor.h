@@ -132,10 +132,15 @@ class Tensor {
   Layout layout() const { return kStrided; }
   TensorOptions options() const { return {scalar_type(), device()}; }
 
-  bool is_contiguous() const {
+  bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
+    const bool channels_last = format >= MemoryFormat::ChannelsLast;
+    if (channels_last && dim() != 2 + int(format)) return false;
     int64_t dense = 1;
-    for (int axis = dim(); axis--; dense *= size(axis))
+    for (int place = dim(); place--;) {
+      const int axis = !channels_last || !place ? place : place == dim() - 1 ? 1 : place + 1;
       if (size(axis) != 1 && stride(axis) != dense) return !numel();
+      dense *= size(axis);
+    }
     return true;
   }
 
@@ -148,6 +153,7 @@ class Tensor {
     return (T*)data_ptr();
   }
   template <class T> T* data() const { return data_ptr<T>(); }
+  Tensor data() const { return *this; }
   template <class T> T* mutable_data_ptr() const { return data_ptr<T>(); }
   template <class T> const T* const_data_ptr() const { return data_ptr<T>(); }
   template <class T, size_t N> TensorAccessor<T, N> accessor() const { return {data_ptr<T>(), value->sizes, value->strides}; }
