@@ -22,16 +22,16 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collection(session: pytest.Session) -> Generator[None, object, object]:
-    """Modules ask for the device and its properties as they are imported."""
-    given = options.of(session.config)
-    if not given.triton or given.required:
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, object, object]:
+    if not options.early(early_config, "triton"):
         return (yield)
-    from gpukernel.device import visible_gpus
+    with options.applied_early(early_config), _hosting_imports(early_config):
+        return (yield)
 
-    if not given.compile_only and visible_gpus(given.backend):
-        return (yield)
-    with _hosting(session.config, devices.any_device(session.config)):
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session: pytest.Session) -> Generator[None, object, object]:
+    with _hosting_imports(session.config):
         return (yield)
 
 
@@ -58,6 +58,18 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
     with triton_on(device):
         return (yield)
+
+
+def _hosting_imports(config: pytest.Config) -> contextlib.AbstractContextManager[None]:
+    """Modules ask for the device and its properties as they are imported."""
+    given = options.of(config)
+    if not given.triton or given.required:
+        return contextlib.nullcontext()
+    from gpukernel.device import visible_gpus
+
+    if not given.compile_only and visible_gpus(given.backend):
+        return contextlib.nullcontext()
+    return _hosting(config, devices.any_device(config))
 
 
 @contextlib.contextmanager

@@ -33,15 +33,24 @@ def add_to(parser: pytest.Parser) -> None:
 def of(config: pytest.Config) -> Settings:
     """The run's settings, resolved once. A bad value is a usage error that names where it came from."""
     if _SETTINGS not in config.stash:
-        found = {option.attribute: _resolve(config, option, config.option) for option in OPTIONS}
-        config.stash[_SETTINGS] = Settings(**{name: value for name, (value, _) in found.items()})
-        config.stash[_ORIGINS] = {name: origin for name, (_, origin) in found.items()}
+        _store(config, config.option)
     return config.stash[_SETTINGS]
 
 
 def early(config: pytest.Config, attribute: str) -> Any:
     """One setting, before any conftest.py is loaded."""
     return _resolve(config, vars(Settings)[attribute], config.known_args_namespace)[0]
+
+
+@contextlib.contextmanager
+def applied_early(config: pytest.Config) -> Iterator[None]:
+    """`of` and `applied` while the first conftest.py files load, which may yet change a setting."""
+    _store(config, config.known_args_namespace)
+    try:
+        with applied(config):
+            yield
+    finally:
+        del config.stash[_SETTINGS]
 
 
 def origin(config: pytest.Config, attribute: str) -> str:
@@ -76,6 +85,12 @@ def variables_for_workers(config: pytest.Config) -> dict[str, str]:
         and option.variable in os.environ
         and not (option.metavar or "").startswith(("FILE", "DIR", "PATH"))
     }
+
+
+def _store(config: pytest.Config, flags: object) -> None:
+    found = {option.attribute: _resolve(config, option, flags) for option in OPTIONS}
+    config.stash[_SETTINGS] = Settings(**{name: value for name, (value, _) in found.items()})
+    config.stash[_ORIGINS] = {name: origin for name, (_, origin) in found.items()}
 
 
 def _resolve(config: pytest.Config, option: Option[Any], flags: object) -> tuple[Any, str]:

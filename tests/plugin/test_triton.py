@@ -31,6 +31,16 @@ def test_it(device, size):
 
 
 def test_a_suite_that_expects_a_card_runs_unedited(project):
+    project.makeconftest(
+        """
+import torch, triton
+from torch import empty
+
+assert torch.cuda.get_device_capability() == (9, 0) and empty(1, device="cuda").is_cuda
+assert triton.runtime.driver.active.get_current_target().arch == 90
+torch.zeros = lambda *_: "the suite's own"
+"""
+    )
     project.makepyfile(
         SUITE
         + """
@@ -40,6 +50,7 @@ SMS = torch.cuda.get_device_properties("cuda").multi_processor_count
 @pytest.mark.parametrize("factor", [2, 3])
 def test_it(factor):
     torch.manual_seed(0)
+    assert torch.zeros(1) == "the suite's own"
     x = torch.randn(4, device="cuda", generator=torch.Generator("cuda"))
     y = x.clone().cuda().to("cuda:0")
     assert y.is_cuda and SMS and torch.cuda.get_device_capability() == (9, 0)

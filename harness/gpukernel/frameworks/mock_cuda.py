@@ -42,8 +42,20 @@ def active(device: Device) -> Iterator[None]:
     ]
     with contextlib.ExitStack() as stack:
         for owner, name, value in replaced:
-            stack.enter_context(mock.patch.object(owner, name, value))
+            stack.enter_context(_replacing(owner, name, value))
         yield
+
+
+@contextlib.contextmanager
+def _replacing(owner: object, name: str, value: object) -> Iterator[None]:
+    """What the suite itself puts there meanwhile, as a conftest.py may, stays."""
+    patch = mock.patch.object(owner, name, value)
+    patch.__enter__()
+    try:
+        yield
+    finally:
+        if vars(owner).get(name) is value:
+            patch.__exit__(None, None, None)
 
 
 def _queries(device: Device) -> dict[str, Callable[..., Any]]:
