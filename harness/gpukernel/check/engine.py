@@ -6,13 +6,14 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from gpukernel.check import finding, message
 from gpukernel.check.contract import Contract, Failure, Round, Run, Session, contract_of
 from gpukernel.check.operands import Prepare, replacements
 from gpukernel.check.shrinking import Neighbours
-from gpukernel.check.trial import Conditions
+from gpukernel.check.trial import Conditions, Outcome
 from gpukernel.core import journal, settings
 from gpukernel.core.errors import CHECKS, KernelCheckError
 from gpukernel.core.problem import Problem
@@ -53,7 +54,7 @@ def first_failure(contract: Contract[Any]) -> Failure | None:
     __tracebackhide__ = True
     passed: list[Round] = []
     for each in contract.rounds():
-        failure = Failure(passed, each, contract.trial(each.recipe, each.conditions))
+        failure = Failure(passed, each, _sifted_trial(contract, each))
         if not failure.outcome.symptom:
             passed.append(each)
         elif failure.outcome.symptom != "wrong" or contract.counts(failure):
@@ -88,6 +89,20 @@ def bound_call(
     return functools.partial(
         contract_of(problem).call, run, problem, given | ({"stream": stream} if stream else {})
     )
+
+
+def _sifted_trial(contract: Contract[Any], each: Round) -> Outcome:
+    """A read that races does no harm if its value is dropped, which takes two more runs to tell."""
+    __tracebackhide__ = True
+    outcome = contract.trial(each.recipe, each.conditions)
+    reads = [race.plain_read for race in outcome.races]
+    if outcome.symptom != "race" or outcome.tally.wrong or not all(reads):
+        return outcome
+    contract.trial(each.recipe, replace(each.conditions, watch="trace"))
+    sifted = contract.trial(each.recipe, replace(each.conditions, watch="sift"))
+    for read in filter(None, () if sifted.symptom else reads):
+        journal.record(journal.Remark(f"a read at {read.where} races, but its value is dropped"))
+    return sifted
 
 
 def _investigate(contract: Contract[Any], failure: Failure) -> finding.Finding:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 # To `explain` is to note undefined values too, which matter only if they reach the result.
-Watch = Literal["off", "races", "explain"]
+# A run to `trace`, then the same to `sift`, leave out the reads whose values are dropped.
+Watch = Literal["off", "races", "explain", "trace", "sift"]
 CAUSE = "a race between threads"
 _MOST_SHOWN = 3
 
@@ -20,13 +21,16 @@ class Access(NamedTuple):
     block: tuple[int, ...]
     thread: tuple[int, ...] | None  # None for an asynchronous unit
 
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else f"line {self.line}"
+
     def __str__(self) -> str:
         if not self.line:
             return f"{self.action} by {self.kernel}"
-        where = f"{self.file}:{self.line}" if self.file else f"line {self.line}"
         who = f"thread {self.thread} of block {self.block}" if self.thread else f"block {self.block}"
         code = linecache.getline(self.file, self.line).strip()[:120]
-        return f"{self.action} at {where}, by {who} of {self.kernel}" + f"\n    {code}" * bool(code)
+        return f"{self.action} at {self.where}, by {who} of {self.kernel}" + f"\n    {code}" * bool(code)
 
 
 class Race(NamedTuple):
@@ -38,6 +42,10 @@ class Race(NamedTuple):
     earlier: Access
     later: Access
     hint: str
+
+    @property
+    def plain_read(self) -> Access | None:
+        return next((each for each in (self.earlier, self.later) if each.action == "read"), None)
 
 
 class NamedArray(NamedTuple):

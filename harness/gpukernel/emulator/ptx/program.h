@@ -115,6 +115,7 @@ struct Instruction {
     Reach scope;
     Rounding rounding;
     u8 mode;
+    u8 fresh_results;  // its first operands, which take over the place of a dead register
     u16 count, operand_count;
     u32 flags;
     const unsigned* watched;  // registers of some wgmma that it names, ended by 0; or null

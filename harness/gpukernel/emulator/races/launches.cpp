@@ -8,10 +8,13 @@ static List<Trace*> traces;  // oldest first
 static List<Block*> spare_blocks;
 static Table<unsigned> site_numbers;
 static thread_local List<Range> own_inputs;
+static thread_local TracedReads own_reads;
 
 bool watching() { return state.trace; }
 
 const List<Range>& inputs() { return own_inputs; }
+
+TracedReads& traced_reads() { return own_reads; }
 
 EXPORT int gpukernel_set_inputs(const Range* ranges, size_t count) {
     for (own_inputs.size = 0; own_inputs.size < count;) own_inputs.add(*ranges++);

@@ -71,6 +71,17 @@ struct Range {
 };
 const List<Range>& inputs();
 
+// The plain loads of the last run under Watch::trace, in order, for an engine to keep until it has sifted them.
+struct TracedReads {
+    struct Read {
+        const void* instruction;
+        uint32_t used;  // lanes
+    };
+    List<Read> all;
+    size_t repeated;
+};
+TracedReads& traced_reads();
+
 // Loads, stores, atomics and cp.async, each before it is done. `addresses` is indexed by lane.
 
 void access(const Lanes& lanes, const Site& site, char* const* addresses, Values stored = {});

@@ -1,4 +1,5 @@
 // What the Python backend calls. Each function but the first returns a Status.
+#include "../races/races.h"
 #include "internal.h"
 
 namespace gpukernel::emulator {
@@ -22,6 +23,7 @@ EXPORT int gpukernel_set_schedule(size_t reverse, size_t shared_poison) {
 
 EXPORT int gpukernel_set_watch(size_t watch) {
     schedule.watch = Watch(watch);
+    if (schedule.watch == Watch::trace) races::traced_reads().all.size = races::traced_reads().repeated = 0;
     return SUCCESS;
 }
 

@@ -45,7 +45,8 @@ inline int first_lane(Mask lanes) { return __builtin_ctzll(lanes); }
 #define FOR_LANES(lane, mask) for (Mask rest = (mask), lane; rest && (lane = first_lane(rest), true); rest &= rest - 1)
 
 // The race detector. To `explain` it also notes undefined values, and takes longer.
-enum class Watch { off, races, explain };
+// One run to `trace`, then the same to `sift`, leave out the reads whose values are dropped. Only the PTX engine can.
+enum class Watch { off, races, explain, trace, sift };
 
 // What the checks vary between runs.
 struct Schedule {

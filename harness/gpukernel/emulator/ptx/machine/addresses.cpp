@@ -117,6 +117,7 @@ void observe(const Instruction& instruction, Warp& warp, Lanes lanes, Space spac
     if (space == GENERIC) {
         FOR_LANES(lane, lanes) if (space_of(warp, pointers[lane]) > SHARED) lanes &= ~bit(lane);
     }
+    if (seeks_dropped_reads(warp)) lanes &= lanes_that_use(instruction, warp);
     if (lanes && space <= SHARED) races::access(warp.watched(lanes), instruction.site, pointers, stored);
 }
 

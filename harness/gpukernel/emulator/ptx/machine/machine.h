@@ -37,6 +37,13 @@ struct BulkStore {
     Task* task;
 };
 
+// One instruction that a warp ran under Watch::trace.
+struct Step {
+    const Instruction* instruction;
+    Lanes running, active, selected;  // `active` by its guard, and `selected` by the predicate of a selp
+    u32 read;                         // its place among the traced reads, from 1
+};
+
 struct Block;
 struct Worker;
 
@@ -65,6 +72,7 @@ struct Warp {
     List<BulkStore> bulk_stores;
     u32 copies_issued, copy_groups[WARP], bulk_groups[WARP];
     void (*finish_copies)(Warp&, Lanes);  // of lanes that end; set by the first copy
+    List<Step> steps;
 
     template <class T = void> T* at(Operand operand) const {
         return (T*)((operand & IS_CONSTANT ? constants : registers) + (operand & OFFSET_BITS));
@@ -196,6 +204,12 @@ Block& owner_of(const Warp& warp, int lane, u32 shared_address);
 Space space_of(const Warp& warp, const char* pointer);
 void observe(const Instruction& instruction, Warp& warp, Lanes lanes, Space space, races::Values stored = {});
 void note_poll(const Instruction& instruction, Warp& warp, Lanes lanes, u64 digest);
+
+// dropped_reads.cpp
+inline bool seeks_dropped_reads(const Warp& warp) { return warp.watch && warp.worker->grid.schedule.watch >= Watch::trace; }
+void note_step(Warp& warp, const Instruction& instruction);        // before it runs
+Lanes lanes_that_use(const Instruction& instruction, Warp& warp);  // what an access reads
+void find_dropped_reads(Warp& warp);                               // once it has ended
 
 // What the families do when lanes end.
 void settle_gatherings(Warp& warp);

@@ -70,6 +70,7 @@ COLD static void delete_cluster(const PtxGrid& grid, Cluster* cluster) {
             for (const BulkStore& store : warp->bulk_stores) delete store.task;
             free(warp->bulk_stores.items);
             free(warp->copies.items);
+            free(warp->steps.items);
         }
         drop_mbarriers(*block);
         free(block->mbarriers.items);

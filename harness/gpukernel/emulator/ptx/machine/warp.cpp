@@ -73,6 +73,7 @@ void Warp::end_lanes(Lanes lanes) {
     running &= ~lanes;
     alive &= ~lanes;
     block->live_warps -= !alive;
+    if (!alive && steps.size) find_dropped_reads(*this);
     worker->note_progress();
     leave_cluster_barrier(*this, lanes);
     if (group_count) settle_convergence(*this), settle_gatherings(*this);
@@ -126,6 +127,7 @@ void Warp::run() {
         const Instruction* start = first->at;
         running = first->lanes;
         *first = groups[--group_count];
+        if (seeks_dropped_reads(*this)) note_step(*this, *start), limit = worker->grid.kernel.code.items;  // one step at a time
         const Instruction* end = run_group(*this, start, limit);
         leave_for(end, running, Group::READY);
     }

@@ -79,14 +79,24 @@ struct Placer {
         }
     }
 
+    void count_fresh_results(size_t index) {
+        Instruction& instruction = kernel.code[index];
+        for (u8& count = instruction.fresh_results; count < lesser<int>(instruction.operand_count, UINT8_MAX); ++count) {
+            const Operand operand = body.operands_of(instruction)[count];
+            if (operand & IS_CONSTANT || !lives[operand >> NUMBER_SHIFT].is_brief || lives[operand >> NUMBER_SHIFT].first != index) return;
+        }
+    }
+
     void place() {
         measure();
         routine.first_register = kernel.register_bytes;
         assign(false);
         routine.first_temporary = kernel.register_bytes;
         assign(true);
-        for (size_t index = routine.entry; index < kernel.code.size; ++index)
+        for (size_t index = routine.entry; index < kernel.code.size; ++index) {
+            count_fresh_results(index);
             for_each_register(kernel.code[index], [](Operand& operand, Life& life) { operand = life.place; });
+        }
     }
 };
 
