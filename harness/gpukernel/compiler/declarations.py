@@ -60,7 +60,7 @@ def kernel_names(text: str) -> list[str]:
 
 def parameter_names(name: str, count: int, texts: Iterable[str]) -> list[str]:
     """The names of the `count` parameters of function `name`; each is "" if no declaration is found."""
-    plain_name = name.partition("<")[0].rpartition("::")[2].strip()
+    plain_name = split_signature(name)[0].partition("<")[0].rpartition("::")[2].strip()
     opening = re.compile(rf"[\w*&>]\s+[*&]?{re.escape(plain_name)}\s*\(")
     for text in (_bare(text) for text in texts if plain_name in text):
         for match in opening.finditer(text):
@@ -69,6 +69,15 @@ def parameter_names(name: str, count: int, texts: Iterable[str]) -> list[str]:
             if len(names) == len(declarators) == count:
                 return names
     return [""] * count
+
+
+def split_signature(name: str) -> tuple[str, str]:
+    """Of 'scale<2>(float*, int)', the name and the parameters that choose an overload, if it has them."""
+    depth = 0
+    for position in reversed(range(len(name) if name.endswith(")") else 0)):
+        if not (depth := depth + (name[position] == ")") - (name[position] == "(")):
+            return name[:position], name[position:]
+    return name, ""
 
 
 def _bare(text: str) -> str:

@@ -38,7 +38,10 @@ def compile_error(request: Request, compiler: str, log: str) -> CompileError:
     known = ", ".join(kernel_names(request.text)) if request.kind == "kernel" else ""
     text = f"{request.label} has no single {request.kind} named {request.name!r}"
     text += f"; it declares {known}" if known else ""
-    advice = "A template needs its arguments, as in 'gemm<128, 64>'; a host launcher needs device.function"
+    advice = (
+        "A template needs its arguments, as in 'gemm<128, 64>'; an overload its parameters, "
+        "as in 'scale(float*, int)'; a host launcher needs device.function"
+    )
     return CompileError(f"{text}. {advice}.\n{compiler} says: {error.diagnostic}", log=log, cause="entry")
 
 

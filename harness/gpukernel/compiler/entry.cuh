@@ -122,6 +122,14 @@ struct GkFunction {
 #define GK_FUNCTION(...) decltype(gk_entry::gk_function(&__VA_ARGS__))
 #define GK_EXPORT __attribute__((visibility("default"), used))
 
+// GkOverload<void(parameters)>::gk_type points to the host function of this name that takes them.
+#define GPUKERNEL_OVERLOAD(...)                                                                       \
+    template <class GkT> GkT&& gk_any();                                                              \
+    template <class> struct GkOverload;                                                               \
+    template <class... GkArgs> struct GkOverload<void(GkArgs...)> {                                   \
+        typedef decltype(__VA_ARGS__(gk_any<GkArgs>()...)) (*gk_type)(GkArgs...);                     \
+    };
+
 #define GK_SIGNATURE(gk_index) \
     GkEntry##gk_index::GkDescription gpukernel_signature_##gk_index = GkEntry##gk_index::gk_signature(gk_index);
 

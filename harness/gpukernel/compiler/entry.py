@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from gpukernel.compiler.declarations import split_signature
 from gpukernel.compiler.records import Binary, Parameter, Request
 from gpukernel.core.errors import CompileError
 
@@ -40,6 +41,22 @@ def include_line(path: Path) -> str:
     return f"#include <{path}>\n" if '"' in str(path) else f'#include "{path}"\n'
 
 
+def expressions(request: Request) -> list[str]:
+    """Each entry point in C++, where `overload_line` has come before."""
+    name, parameters = split_signature(request.name)
+    if not parameters:
+        return [*request.names]
+    pointer = (
+        f"void (*){parameters}" if request.kind == "kernel" else f"GkOverload<void{parameters}>::gk_type"
+    )
+    return [f"*static_cast<{pointer}>({name})"]
+
+
+def overload_line(request: Request) -> str:
+    name, parameters = split_signature(request.name)
+    return f"GPUKERNEL_OVERLOAD({name})\n" if parameters and request.kind == "function" else ""
+
+
 def translation_unit(request: Request, *, on_host: bool, epilogue: str = "") -> bytes:
     """The text to compile, in which the user's lines keep their file and number.
 
@@ -51,14 +68,14 @@ def translation_unit(request: Request, *, on_host: bool, epilogue: str = "") -> 
     entries = "".join(
         f"{macro}({index}, {_suffix(index)}, {name})\n"
         + each.replace("GK_INDEX", str(index)).replace("GK_ENTRY", name)
-        for index, name in enumerate(request.names)
+        for index, name in enumerate(expressions(request))
     )
     parts = [
         ("<gpukernel>", entry_header()),
         ("<defines>", define_lines(request)),
         ("<prelude>", request.prelude),
         (request.label, request.text),
-        (ENTRY_LABEL, "#include <exception>\n" * on_host + entries + once),
+        (ENTRY_LABEL, "#include <exception>\n" * on_host + overload_line(request) + entries + once),
     ]
     return _encoded("".join(f'#line 1 "{label.translate(_ESCAPES)}"\n{text}\n\n' for label, text in parts))
 

@@ -20,7 +20,6 @@ from gpukernel.core import journal
 
 MAX_HEADERS = 20_000
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".def", ".cu", ".hip")
-_BINARY_SUFFIXES = (".so", ".a", ".o")
 _GAP = r"(?:[ \t]|\\\n|/\*.*?\*/)*"
 _INCLUDE = re.compile(
     rf"(?:^{_GAP}#{_GAP}(?:include|include_next|import|embed)\b|__has_include{_GAP}\()"
@@ -47,7 +46,7 @@ class Fingerprint(NamedTuple):
 
     def texts(self) -> Iterator[str]:
         """Of the user's headers and linked sources."""
-        return (read_source(path) for path in self.headers if path.suffix not in _BINARY_SUFFIXES)
+        return (read_source(path) for path in self.headers if not _is_binary(path))
 
 
 class _Include(NamedTuple):
@@ -161,11 +160,15 @@ def file_version(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
+def _is_binary(path: Path) -> bool:
+    return path.suffix in (".a", ".o") or ".so" in path.suffixes
+
+
 def _scan_file(path: Path) -> _Scan:
     version = file_version(path.stat())
     if path in _scans and _scans[path][0] == version:
         return _scans[path][1]
-    if any(suffix in _BINARY_SUFFIXES for suffix in path.suffixes):
+    if _is_binary(path):
         scan = _Scan(hashlib.sha256(path.read_bytes()).hexdigest(), ())
     else:
         scan = _scan_text(read_source(path))

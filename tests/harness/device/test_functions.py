@@ -173,3 +173,40 @@ def test_prebuilt_code_runs(gpu, prebuilt):
     gpu.function(prebuilt / "libops.so", "ops::add_on")(None, 40, 10, x)
     gpu.function(prebuilt / "libops.so", "add_c")(40, np.float32(100), x)
     assert x.numpy().tolist() == [113] * 40
+
+
+OVERLOADS = """
+namespace ops {
+__global__ void store(int* x) { *x = 1; }
+template <int STEP> __global__ void store(int* x, int first) { *x = first + STEP; }
+template <int STEP> __global__ void store(int* x, float first) { *x = -first - STEP; }
+template <class T> T launch(T* x, T first) { store<2><<<1, 1>>>(x, first); return 7; }
+template <class T> void launch(T* x) { store<<<1, 1>>>(x); }
+}
+"""
+
+
+def test_an_overload_is_chosen_by_its_parameters(device):
+    x = device.array(np.zeros(1, np.int32))
+    device.kernel(OVERLOADS, "ops::store<(3)>(int*, float)")(x, 10, grid=1, block=1)
+    assert x.numpy()[0] == -13
+    assert device.function(OVERLOADS, "ops::launch<int>(int* x, int first)")(x, 10) == 7
+    assert x.numpy()[0] == 12
+    for name in ("ops::launch<int>", "ops::launch<int>(float*)"):
+        with pytest.raises(CompileError, match="an overload its parameters"):
+            device.function(OVERLOADS, name)
+
+
+def test_an_overload_is_chosen_for_amd_too(amd_compiler):
+    name, x = "ops::store(int*)", np.zeros(1, np.int32)
+    assert (
+        len(
+            open_compile_only("gfx942")
+            .kernel(OVERLOADS.partition("template <class")[0] + "}", name)
+            .binary.parameters
+        )
+        == 1
+    )
+    emulator = open_device("cpu", arch="gfx942")
+    emulator.function(OVERLOADS, "ops::launch<int>(int*)")(on_device := emulator.array(x))
+    assert on_device.numpy()[0] == 1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpukernel.compiler import headers
 from gpukernel.compiler.amd import options, output
-from gpukernel.compiler.entry import write_unit
+from gpukernel.compiler.entry import expressions, write_unit
 from gpukernel.compiler.programs import run_compiler
 from gpukernel.compiler.records import Binary, Request
 from gpukernel.compiler.scratch import scratch_folder
@@ -29,7 +29,8 @@ def compile_kernel(library: Path, request: Request, arch: Arch) -> Binary:
     ]
     with scratch_folder() as scratch:
         write_unit(scratch / "unit.hip", request, "")
-        child = [sys.executable, "-I", "-S", str(_CHILD), str(library), str(scratch), request.name]
+        name = expressions(request)[0].replace(")", ") ")  # hiprtc cuts up a name that ends in a bracket
+        child = [sys.executable, "-I", "-S", str(_CHILD), str(library), str(scratch), name]
         child += options.common_options(request, arch, scratch)
         run_compiler(request, "hiprtc", [*child, *arguments], scratch)
         symbol, assembly = ((scratch / name).read_text(errors="replace") for name in ("symbol", "unit.s"))

@@ -14,7 +14,7 @@ from typing import Any
 
 from gpukernel.compiler import flags, reads
 from gpukernel.compiler.diagnostics import compile_error
-from gpukernel.compiler.entry import translation_unit
+from gpukernel.compiler.entry import expressions, translation_unit
 from gpukernel.compiler.nvidia import install, output
 from gpukernel.compiler.programs import Program, file_identity, time_limit
 from gpukernel.compiler.records import Binary, Request
@@ -49,7 +49,7 @@ def compile_kernel(found: install.Nvrtc, request: Request, arch: Arch) -> Binary
         *filter(None, map(_respelled, output.common_options(request))),
         *(f"-I{folder}" for folder in (*found.include_dirs, STAND_INS)),
     ]
-    names = [f"&{name}".encode() for name in request.names]
+    names = [f"&{name}".encode() for name in expressions(request)]
     job = bytes(Path.cwd()), translation_unit(request, on_host=False), names, [*map(os.fsencode, options)]
     result = _run(found.library, request, job)
     entered, log = [*map(os.fsdecode, result["entered"])], result["log"].decode(errors="replace")

@@ -8,7 +8,7 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from gpukernel.compiler import flags
-from gpukernel.compiler.entry import define_lines, include_line
+from gpukernel.compiler.entry import define_lines, entry_header, expressions, include_line, overload_line
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.records import VOID, Binary, Request
 from gpukernel.core import journal, settings
@@ -27,7 +27,7 @@ _WRAPPER = """
 {source}
 #pragma pop_macro("TORCH_EXTENSION_NAME")
 #include <torch/extension.h>
-PYBIND11_MODULE(TORCH_EXTENSION_NAME, gk_module) {{ gk_module.def("entry", &{name}); }}
+{overload}PYBIND11_MODULE(TORCH_EXTENSION_NAME, gk_module) {{ gk_module.def("entry", &{name}); }}
 """
 
 
@@ -47,7 +47,10 @@ class TorchFunction(Function):
         module = f"gpukernel_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         own = include_line(request.path) if request.path else request.text
         source = _WRAPPER.format(
-            module=module, name=request.name, source=define_lines(request) + request.prelude + "\n" + own
+            module=module,
+            name=expressions(request)[0],
+            source=define_lines(request) + request.prelude + "\n" + own,
+            overload=(line := overload_line(request)) and entry_header() + line,
         )
         folder = settings.current().cache_dir / "torch" / module
         folder.mkdir(parents=True, exist_ok=True)
