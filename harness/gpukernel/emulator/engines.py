@@ -7,7 +7,7 @@ import re
 from gpukernel.compiler import headers
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.nvidia import install
-from gpukernel.compiler.records import Binary, Request, Tool, Toolchain, is_prebuilt, read_source
+from gpukernel.compiler.records import Binary, Request, Tool, Toolchain
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError, Unsupported
 from gpukernel.emulator import source
@@ -48,9 +48,7 @@ def prepare(arch: Arch, engine: str) -> None:
 
 
 def _has_twins(request: Request) -> bool:
-    files = (*fingerprint(request).headers, *request.linked)
-    texts = (read_source(path) for path in files if not is_prebuilt(path) and path.suffix not in (".a", ".o"))
-    return _TWIN in request.text or _TWIN in request.prelude or any(_TWIN in text for text in texts)
+    return any(_TWIN in text for text in (request.text, request.prelude, *fingerprint(request).texts()))
 
 
 class _PtxOrElseSource:

@@ -12,11 +12,10 @@ from pathlib import Path
 from gpukernel.compiler.declarations import COMMENT_OR_STRING
 from gpukernel.compiler.entry import include_line
 from gpukernel.compiler.fingerprint import fingerprint
-from gpukernel.compiler.records import Request, read_source
+from gpukernel.compiler.records import Request
 
 BASE = Path(__file__).with_name("absent_library.cuh")
 _HEADER = re.compile(r"(cublas|cudnn|cufft|curand(?!_kernel)|cusolver|cusparse|cutensor|nccl)\w*\.h")
-_SOURCE_SUFFIXES = (".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp")
 _HARMLESS = re.compile(r"(Create|Destroy|SetStream|SetMathMode|SetWorkspace)$")
 _STATUSES = {"nccl": "Result_t", "cufft": "Result"}
 _NO_TYPE = r"(?!(?:return|case|else|do)\b)"
@@ -24,10 +23,11 @@ _NO_TYPE = r"(?!(?:return|case|else|do)\b)"
 
 def stand_in(header: str, request: Request) -> str:
     """Empty for a header of any other kind."""
+    if header == "curand_kernel.h":
+        return include_line(BASE.with_name("absent_curand.cuh"))
     if not (library := _HEADER.fullmatch(header)):
         return ""
-    linked = (path for path in request.linked if path.suffix in _SOURCE_SUFFIXES)
-    texts = (request.prelude, request.text, *map(read_source, (*fingerprint(request).headers, *linked)))
+    texts = (request.prelude, request.text, *fingerprint(request).texts())
     code = re.sub(r"(?m)^\s*#\s*include.*", "", COMMENT_OR_STRING.sub(" ", "\n".join(texts)))
     guard = f"GPUKERNEL_ABSENT_{library[1]}"
     declarations = "".join(_declarations(library[1], code))

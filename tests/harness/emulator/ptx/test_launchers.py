@@ -102,3 +102,18 @@ def test_libraries_that_are_not_installed_block_only_their_calls(hopper):
     elsewhere = '__attribute__((visibility("hidden"))) void elsewhere(); void f() { elsewhere(); }'
     with pytest.raises(CompileError, match=r"undefined reference to .elsewhere"):
         hopper.function(LIBRARIES + elsewhere, "f")
+
+
+def test_curand_that_is_not_installed_blocks_only_a_draw(hopper):
+    if pytest.importorskip("cuda.pathfinder").find_nvidia_header_directory("curand"):
+        pytest.skip("cuRAND's own headers are installed")
+    source = """#include <curand_kernel.h>
+    __global__ void drop(float* x, curandState_t* state) { *x = state ? curand_uniform4(state).x : 3; }
+    void launch(float* x, curandState_t* state) { drop<<<1, 1>>>(x, state); }"""
+    x, kernel = hopper.array(np.zeros(1, np.float32)), hopper.kernel(source, "drop")
+    for run in (hopper.function(source, "launch"), lambda *arguments: kernel(*arguments, grid=1, block=1)):
+        x.fill(0)
+        run(x, None)
+        assert x.numpy()[0] == 3
+        with pytest.raises(Unsupported, match="curand_uniform4 needs cuRAND's headers"):
+            run(x, x), hopper.synchronize()

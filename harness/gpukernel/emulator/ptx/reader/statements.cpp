@@ -124,6 +124,15 @@ struct BodyReader {
         lexer.expect(';');
     }
 
+    // A stand-in for device code has this one in its place, which skips the test only if it is reached.
+    void read_pragma() {
+        static const char MARK[] = "\"gpukernel: ";
+        const Token text = lexer.token;
+        if (text.size > int(sizeof MARK) && !strncmp(text.start, MARK, sizeof MARK - 1))
+            new_decoder().emit(run_refusal).detail = strndup(text.start + sizeof MARK - 1, text.size - sizeof MARK);
+        lexer.skip_statement();
+    }
+
     void read_directive() {
         static const Space SPACES[] = {LOCAL, PARAMETER, SHARED, GLOBAL, CONSTANT};
         const bool is_extern = lexer.accept_directive("extern");
@@ -132,7 +141,7 @@ struct BodyReader {
         if (word.is("loc")) read_loc();
         else if (word.is("reg")) read_registers();
         else if (space >= 0) read_variables(SPACES[space], is_extern);
-        else if (word.is("pragma")) lexer.skip_statement();
+        else if (word.is("pragma")) read_pragma();
         else if (word.is("file")) lexer.skip_line(word.start);
         else lexer.malformed(word.start, "'.%.*s' does not belong in a function", SHOWN(word));
     }
