@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import traceback
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
@@ -166,10 +167,17 @@ def _explain(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.Test
         text += f"\nThis would be a skip, but for {options.origin(item.config, 'no_skips')}."
     elif item.stash.get(NEEDS_RESTART, False) and record["mode"] == "hardware":
         text += f"\n{records.advice_to_emulate(item, record)}"
+    elif record["mode"] != "hardware" and not options.of(item.config).triton and _starts_torch_cuda(error):
+        text += "\nThis code asks torch for a card. With --gpukernel-triton, the imitated one answers."
     if add_section := getattr(report.longrepr, "addsection", None):
         add_section("gpukernel", text)
     else:
         report.longrepr = f"{report.longrepr}\n\n{text}"
+
+
+def _starts_torch_cuda(error: BaseException | None) -> bool:
+    frames = (frame for each in _causes(error) for frame, _ in traceback.walk_tb(each.__traceback__))
+    return any(frame.f_globals.get("__name__") == "torch.cuda" for frame in frames)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -63,3 +63,10 @@ def test_it(factor):
     result = project.run_pytest("--gpukernel-triton", "--gpukernel-arch=sm_90")
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*Tensor-likes are not close*", "2 tests emulated*"])
+
+
+def test_code_that_asks_torch_for_a_card_is_told_the_flag(project):
+    project.makepyfile("import torch\n\ndef test_it(device):\n    torch.cuda.get_device_name(99)")
+    result = project.run_pytest("--gpukernel-backend=cpu")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["*With --gpukernel-triton, the imitated one answers."])
