@@ -33,6 +33,8 @@ PATTERNS = [
     (f"sad.{INTEGER}", "0 0 0 0"),
     (f"{{abs,neg}}.{INTEGER}", "0 0"),
     ("{dp4a,dp2a.lo,dp2a.hi}.{u32,s32}.{u32,s32}", "b32 0 1 b32"),
+    ("{vadd,vsub,vavrg,vabsdiff,vmin,vmax}{2,4}.{u32,s32}.{u32,s32}.{u32,s32}{,.sat,.add}", "0 1 2 b32"),
+    ("vset{2,4}.{u32,s32}.{u32,s32}.{eq,ne,lt,le,gt,ge}{,.add}", "b32 0 1 b32"),
     ("{and,or,xor}.{pred,b16,b32,b64}", "0 0 0"),
     ("{not,cnot,brev,mov}.{pred,b16,b32,b64}", "0 0"),
     ("{popc,clz}.{b32,b64}", "b32 0"),
