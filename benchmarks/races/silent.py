@@ -27,6 +27,7 @@ _KNOWN = {
             "none is asked for before a copy into a stage that was read",
         ),
     ],
+    "CUB reduce": [("bar.sync", 1, TOLERATED, "with so few partial sums, other warps' are read and dropped")],
     "CUB scan": [
         ("membar", 4, REDUNDANT, "CUB uses it as a delay"),
         ("st.relaxed", 2, REDUNDANT, "it is the last tile's status, which no other block reads"),
