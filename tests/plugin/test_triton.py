@@ -70,3 +70,33 @@ def test_code_that_asks_torch_for_a_card_is_told_the_flag(project):
     result = project.run_pytest("--gpukernel-backend=cpu")
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(["*With --gpukernel-triton, the imitated one answers."])
+
+
+def test_autocast_gives_a_cards_types(project):
+    project.makepyfile(
+        """
+import pytest, torch
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    @torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.float32)
+    def forward(context, x):
+        return 2 * x
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_it(dtype):
+    x = torch.ones(4, 4, device="cuda", requires_grad=True)
+    with torch.autocast("cuda", dtype):
+        y = x @ x
+        assert torch.is_autocast_enabled("cuda") and y.dtype == torch.mv(x, x[0]).dtype == dtype
+        wide = y.softmax(1), y.sum(), torch.layer_norm(y, [4], x[0]), Doubled.apply(y)
+        assert {each.dtype for each in wide} == {torch.float32}
+        with torch.autocast("cuda", enabled=False):
+            assert (x @ x).dtype == torch.float32
+        assert y.sum(dtype=dtype).dtype == dtype
+    assert y.softmax(1).dtype == dtype and (x @ x).dtype == torch.float32
+    assert (torch.autograd.grad(wide[1], x)[0] == 8).all()
+"""
+    )
+    project.run_pytest("--gpukernel-triton", "--gpukernel-backend=cpu").assert_outcomes(passed=2)

@@ -16,6 +16,7 @@ from unittest import mock
 import torch
 
 from gpukernel.device import Device
+from gpukernel.frameworks import mock_autocast
 
 _FACTORIES = """arange as_tensor asarray empty empty_like empty_strided eye full full_like linspace logspace
 normal ones ones_like rand rand_like randint randint_like randn randn_like randperm scalar_tensor tensor
@@ -41,7 +42,7 @@ def active(device: Device) -> Iterator[None]:
         ),
     ]
     with contextlib.ExitStack() as stack:
-        for owner, name, value in replaced:
+        for owner, name, value in (*replaced, *stack.enter_context(mock_autocast.replacements())):
             stack.enter_context(_replacing(owner, name, value))
         yield
 
@@ -92,8 +93,9 @@ def _queries(device: Device) -> dict[str, Callable[..., Any]]:
 
 def _for_users(real: Callable[..., Any], mocked: Callable[..., Any]) -> Callable[..., Any]:
     def either(*args: Any, **kwargs: Any) -> Any:
-        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        return (real if package in _TRUTHFUL else mocked)(*args, **kwargs)
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        is_truthful = caller.partition(".")[0] in _TRUTHFUL and caller != torch.autocast.__module__
+        return (real if is_truthful else mocked)(*args, **kwargs)
 
     return either
 
