@@ -54,8 +54,11 @@ def test_it(factor):
     x = torch.randn(4, device="cuda", generator=torch.Generator("cuda"))
     y = x.clone().cuda().to("cuda:0")
     assert y.is_cuda and SMS and torch.cuda.get_device_capability() == (9, 0)
+    assert y.device == triton.runtime.driver.active.get_active_torch_device()
+    assert y.device == torch.device("cuda", y.get_device())
+    assert torch.nn.Linear(2, 2).to(y.device).weight.device == y.device != y.to("meta").device
     with torch.cuda.device(y.device):
-        double[(1,)](y, 4)
+        torch.compile(lambda y: double[(1,)](y, len(torch.arange(4))), fullgraph=True)(y)
     torch.cuda.synchronize()
     torch.testing.assert_close(y, factor * x)
 """

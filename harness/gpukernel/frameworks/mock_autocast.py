@@ -20,11 +20,7 @@ _IN_16_BITS = ("addmv", "addr", "convolution", "einsum", "mv")
 @contextlib.contextmanager
 def replacements() -> Iterator[list[tuple[Any, str, Any]]]:
     """Each as its owner, its name and what stands in for it."""
-    set_enabled, set_dtype, cast = (
-        torch.set_autocast_enabled,
-        torch.set_autocast_dtype,
-        torch.amp.autocast_mode._cast,
-    )
+    set_enabled, set_dtype = torch.set_autocast_enabled, torch.set_autocast_dtype
     with torch.library._scoped_library("aten", "IMPL") as library:
         register = functools.cache(functools.partial(_register, library))  # few tests need it
 
@@ -38,7 +34,6 @@ def replacements() -> Iterator[list[tuple[Any, str, Any]]]:
             (torch.cuda.amp.common, "amp_definitely_not_available", lambda: False),
             (torch, "set_autocast_enabled", functools.partial(set_both, set_enabled)),
             (torch, "set_autocast_dtype", functools.partial(set_both, set_dtype)),
-            (torch.amp.autocast_mode, "_cast", lambda value, _, dtype: cast(value, "cpu", dtype)),
         ]
 
 
@@ -54,4 +49,4 @@ def _cast_and_run(name: str, *args: Any, **kwargs: Any) -> Any:
     dtype = torch.float32 if name in _IN_FP32 else torch.get_autocast_dtype("cpu")
     with torch.autocast("cpu", enabled=False):
         operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
-        return operator(*torch.amp.autocast_mode._cast(args, "cpu", dtype), **kwargs)
+        return operator(*torch.amp.autocast_mode._cast(args, "cuda", dtype), **kwargs)

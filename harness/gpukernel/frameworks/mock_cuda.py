@@ -17,25 +17,36 @@ import torch
 
 from gpukernel.device import Device
 from gpukernel.frameworks import mock_autocast
+from gpukernel.frameworks.imports import once_imported
 
 _FACTORIES = """arange as_tensor asarray empty empty_like empty_strided eye full full_like linspace logspace
 normal ones ones_like rand rand_like randint randint_like randn randn_like randperm scalar_tensor tensor
-tril_indices triu_indices zeros zeros_like set_default_device""".split()
+tril_indices triu_indices zeros zeros_like set_default_device
+bartlett_window blackman_window empty_permuted hamming_window hann_window kaiser_window""".split()
 _METHODS = ("to", "new_empty", "new_empty_strided", "new_full", "new_ones", "new_tensor", "new_zeros")
 _DO_NOTHING = ("synchronize", "empty_cache", "set_device", "manual_seed", "manual_seed_all", "init")
+_CARD = torch.device("cuda", 0)
 _TRUTHFUL = ("torch", "gpukernel", "pytest_gpukernel")
 
 
 @contextlib.contextmanager
 def active(device: Device) -> Iterator[None]:
-    real_is_cuda = torch.Tensor.is_cuda
+    real_device = torch.Tensor.device.__get__
+    seen = {
+        "device": lambda tensor: _CARD if real_device(tensor).type == "cpu" else real_device(tensor),
+        "is_cuda": lambda tensor: real_device(tensor).type != "meta",
+    }
     replaced: list[tuple[Any, str, Any]] = [
         *((torch, name, _on_the_cpu(getattr(torch, name))) for name in _FACTORIES),
         *((torch.Tensor, name, _on_the_cpu(getattr(torch.Tensor, name))) for name in _METHODS),
         (torch, "Generator", _Generator),
         (torch.cuda.device, "__init__", lambda guard, device: guard.__dict__.update(idx=-1, prev_idx=-1)),
         (torch.Tensor, "cuda", lambda tensor, *_, **__: tensor),
-        (torch.Tensor, "is_cuda", property(_for_users(real_is_cuda.__get__, lambda _: True))),
+        (torch.Tensor, "get_device", _for_users(torch.Tensor.get_device, lambda _: _CARD.index)),
+        *(
+            (torch.Tensor, name, property(_for_users(getattr(torch.Tensor, name).__get__, each)))
+            for name, each in seen.items()
+        ),
         *(
             (torch.cuda, name, _for_users(getattr(torch.cuda, name), each))
             for name, each in _queries(device).items()
@@ -44,7 +55,22 @@ def active(device: Device) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for owner, name, value in (*replaced, *stack.enter_context(mock_autocast.replacements())):
             stack.enter_context(_replacing(owner, name, value))
+        stack.enter_context(once_imported("torch._dynamo", _uncompiled))
         yield
+
+
+def default_device() -> Any:
+    """Where tensors seem to be."""
+    return _CARD if isinstance(torch.Tensor.device, property) else torch.device("cpu")
+
+
+def _uncompiled() -> Any:
+    """Inductor would write code for the CPU, in which a user's Triton kernel has no place."""
+    return (
+        torch.compiler.set_stance("force_eager")
+        if hasattr(torch.compiler, "set_stance")
+        else contextlib.nullcontext()
+    )
 
 
 @contextlib.contextmanager

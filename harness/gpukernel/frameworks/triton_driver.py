@@ -123,9 +123,9 @@ class Driver(DriverBase):  # type: ignore[misc]
         return 0
 
     def get_active_torch_device(self) -> Any:
-        import torch
+        from gpukernel.frameworks.mock_cuda import default_device
 
-        return torch.device("cpu")
+        return default_device()
 
     def get_benchmarker(self) -> Callable[..., Any]:
         return _call_once
