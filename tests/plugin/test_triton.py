@@ -52,7 +52,7 @@ def test_it(factor):
     torch.manual_seed(0)
     assert torch.zeros(1) == "the suite's own"
     x = torch.randn(4, device="cuda", generator=torch.Generator("cuda"))
-    y = x.clone().cuda().to("cuda:0")
+    y = (x + torch.tensor([0.0], pin_memory=True)).pin_memory().cuda().to("cuda:0")
     assert y.is_cuda and SMS and torch.cuda.get_device_capability() == (9, 0)
     assert y.device == triton.runtime.driver.active.get_active_torch_device()
     assert y.device == torch.device("cuda", y.get_device())

@@ -41,7 +41,7 @@ def active(device: Device) -> Iterator[None]:
         *((torch.Tensor, name, _on_the_cpu(getattr(torch.Tensor, name))) for name in _METHODS),
         (torch, "Generator", _Generator),
         (torch.cuda.device, "__init__", lambda guard, device: guard.__dict__.update(idx=-1, prev_idx=-1)),
-        (torch.Tensor, "cuda", lambda tensor, *_, **__: tensor),
+        *((torch.Tensor, name, lambda tensor, *_, **__: tensor) for name in ("cuda", "pin_memory")),
         (torch.Tensor, "get_device", _for_users(torch.Tensor.get_device, lambda _: _CARD.index)),
         *(
             (torch.Tensor, name, property(_for_users(getattr(torch.Tensor, name).__get__, each)))
@@ -129,6 +129,7 @@ def _for_users(real: Callable[..., Any], mocked: Callable[..., Any]) -> Callable
 def _on_the_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        kwargs.pop("pin_memory", None)
         if "device" in kwargs:  # a number is a card's index here
             kwargs["device"] = "cpu" if isinstance(kwargs["device"], int) else _cpu_for_cuda(kwargs["device"])
         return function(*map(_cpu_for_cuda, args), **kwargs)
