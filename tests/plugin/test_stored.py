@@ -71,6 +71,7 @@ def stored(project):
     return len(kernels), len(results.load(project.path / "run.json").tests)
 
 
+@pytest.mark.slow
 def test_only_a_whole_run_drops_what_was_stored(project, monkeypatch):
     project.makepyfile(test_it=BUILDS, test_other="def test_other(device): pass")
     project.run_pytest(*STORING)

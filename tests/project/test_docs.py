@@ -57,6 +57,7 @@ def test_the_python_runs(page, tmp_path):
     assert "emulator cannot" not in done.stdout
 
 
+@pytest.mark.slow
 def test_the_tutorial_finds_each_bug_until_it_is_mended(tmp_path):
     (source,), kernel = blocks(TUTORIAL, "cuda"), tmp_path / "matmul.cu"
     for message, change in zip(blocks(TUTORIAL, "text"), blocks(TUTORIAL, "diff"), strict=True):

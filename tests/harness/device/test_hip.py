@@ -32,6 +32,7 @@ def python(rocm, *arguments):
     )
 
 
+@pytest.mark.slow
 def test_it_passes_the_protocol_tests(rocm):
     files = ("tests/harness/device/test_protocol.py", "tests/mocks/hip_cases.py")
     done = python(

@@ -23,6 +23,7 @@ def save(tmp_path):
     return save
 
 
+@pytest.mark.slow
 def test_every_family_that_we_claim():
     """One test, so that only one worker imports the models. Fields at their defaults are then left out."""
     claimed, differing = hf_config.tested_families(), []

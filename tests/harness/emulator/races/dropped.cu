@@ -1,6 +1,5 @@
 // Each kernel copies x to y through shared memory, in a block of 64 threads. Each also reads words that another warp
 // writes meanwhile. Their values reach nothing, unless `used` is set; the result is right either way.
-#define KERNEL(name) extern "C" __global__ void name(const int* x, int* y, int used)
 #define T threadIdx.x
 
 // The compiler can neither move this load nor leave it out.
@@ -22,21 +21,21 @@ __device__ int zero(int value) {
   return value;
 }
 
-KERNEL(selected) {
+__global__ void selected(const int* x, int* y, int used) {
   __shared__ int tile[64];
   tile[T] = x[T];
   y[T] = x[T] + select(used, zero(load(tile + (T ^ 32))), 0);
 }
 
 // One instruction reads the last word for its owner, who needs it, and for threads past the end, who do not.
-KERNEL(clamped) {
+__global__ void clamped(const int* x, int* y, int used) {
   __shared__ int tile[40];
   if (T < 40) tile[T] = x[T];
   const int value = load(tile + min(T, 39));
   y[T] = select(T < 40, value, x[T] + select(used && T == 63, zero(value) + zero(load(tile)), 0));
 }
 
-KERNEL(prefetched) {
+__global__ void prefetched(const int* x, int* y, int used) {
   __shared__ int stages[4][64];
   for (int stage = 0; stage < 3; ++stage) stages[stage][T] = x[T ^ 32] * (stage == 1);
   __syncthreads();
@@ -47,27 +46,27 @@ KERNEL(prefetched) {
   y[T] = load(&stages[3][T]) + select(used, zero(next), 0);
 }
 
-KERNEL(as_an_address) {
+__global__ void as_an_address(const int* x, int* y, int used) {
   __shared__ int tile[64];
   tile[T] = x[T];
   y[T] = x[T + select(used, zero(load(tile + (T ^ 32))), 0)];
 }
 
-KERNEL(as_a_guard) {
+__global__ void as_a_guard(const int* x, int* y, int used) {
   __shared__ int tile[64];
   tile[T] = y[T] = x[T];
   const int is_set = select(used, zero(load(tile + (T ^ 32))), 0);
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.b32 [%0], 0; }" ::"l"(y + T), "r"(is_set));
 }
 
-KERNEL(shuffled) {
+__global__ void shuffled(const int* x, int* y, int used) {
   __shared__ int tile[64];
   tile[T] = x[T];
   y[T] = x[T] + __shfl_xor_sync(~0u, select(used, zero(load(tile + (T ^ 32))), 0), 1);
 }
 
 // The first matrix is the warp's own rows, and the second is the other warp's.
-KERNEL(as_matrices) {
+__global__ void as_matrices(const int* x, int* y, int used) {
   __shared__ __align__(16) int tile[64];
   tile[T] = x[T];
   __syncwarp();

@@ -1,5 +1,5 @@
 // Twins as in portable.cu, of what only PTX can say. Each is launched as 2 blocks of 128 threads, in one cluster.
-#define TWINS(name) extern "C" __global__ void name(int* data, int* flags, int fault)
+#define TWINS int* data, int* flags, int fault
 #define T threadIdx.x
 #define B blockIdx.x
 #define PTX(text, ...) asm volatile(text ::__VA_ARGS__ : "memory")
@@ -20,7 +20,7 @@
                : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)                           \
                : "l"(__cvta_generic_to_shared(tile) >> 4 | 8ull << 16 | 16ull << 32) : "memory")
 
-TWINS(wrong_phase) {
+__global__ void wrong_phase(TWINS) {
   __shared__ __align__(128) int tile[128];
   __shared__ unsigned long long full;
   if (T == 0) INIT(full, 1);
@@ -30,7 +30,7 @@ TWINS(wrong_phase) {
   data[B * 128 + T] = tile[T];  // wrong_phase
 }
 
-TWINS(stage_not_freed) {
+__global__ void stage_not_freed(TWINS) {
   __shared__ __align__(128) int tile[128];
   __shared__ unsigned long long full, empty;
   if (T == 0) { INIT(full, 1); INIT(empty, 96); }
@@ -49,14 +49,14 @@ TWINS(stage_not_freed) {
   }
 }
 
-TWINS(barrier_not_published) {
+__global__ void barrier_not_published(TWINS) {
   __shared__ unsigned long long all;
   if (T == 0) INIT(all, 128);  // barrier_not_published
   if (fault) __syncwarp(); else __syncthreads();
   PTX("mbarrier.arrive.shared.b64 _, [%0];", AT(&all));  // barrier_not_published
 }
 
-TWINS(barrier_not_fenced) {
+__global__ void barrier_not_fenced(TWINS) {
   __shared__ unsigned long long all;
   if (T == 0) INIT(all, 128);  // barrier_not_fenced
   if (!fault) PTX("fence.mbarrier_init.release.cluster;");
@@ -64,7 +64,7 @@ TWINS(barrier_not_fenced) {
   PTX("mbarrier.arrive.shared.b64 _, [%0];", AT(&all));  // barrier_not_fenced
 }
 
-TWINS(fence_before_init) {
+__global__ void fence_before_init(TWINS) {
   __shared__ unsigned long long all;
   if (fault) PTX("fence.mbarrier_init.release.cluster;");
   if (T == 0) INIT(all, 128);  // fence_before_init
@@ -74,7 +74,7 @@ TWINS(fence_before_init) {
 }
 
 // The wait for `ready` keeps both blocks alive until the arrivals are made, but says nothing of those on `done`.
-TWINS(exit_before_arrival) {
+__global__ void exit_before_arrival(TWINS) {
   __shared__ unsigned long long ready, done;
   if (T == 0) INIT(ready, 1);
   if (T == 0) INIT(done, 1);  // exit_before_arrival
@@ -85,7 +85,7 @@ TWINS(exit_before_arrival) {
   if (!fault) WAIT(done, 0);
 }
 
-TWINS(no_proxy_fence) {
+__global__ void no_proxy_fence(TWINS) {
   __shared__ __align__(128) int tile[128];
   tile[T] = T;  // no_proxy_fence
   if (!fault) PTX("fence.proxy.async;");
@@ -94,7 +94,7 @@ TWINS(no_proxy_fence) {
   PTX("cp.async.bulk.wait_group 0;");
 }
 
-TWINS(source_reused) {
+__global__ void source_reused(TWINS) {
   __shared__ __align__(128) int tile[128];
 #pragma unroll 1
   for (int step = 0; step < 2; ++step) {
@@ -108,7 +108,7 @@ TWINS(source_reused) {
   PTX("cp.async.bulk.wait_group 0;");
 }
 
-TWINS(named_barrier) {
+__global__ void named_barrier(TWINS) {
   __shared__ int tile[64];
   if (T < 64) {
     if (fault) PTX("bar.arrive 1, 128;");
@@ -120,7 +120,7 @@ TWINS(named_barrier) {
   }
 }
 
-TWINS(peer_memory) {
+__global__ void peer_memory(TWINS) {
   __shared__ int tile[128];
   MEET;
   tile[T] = T;  // peer_memory
@@ -129,7 +129,7 @@ TWINS(peer_memory) {
   MEET;
 }
 
-TWINS(scoped_release) {
+__global__ void scoped_release(TWINS) {
   if (T) return;
   if (B == 0) {
     data[0] = 5;  // scoped_release
@@ -147,7 +147,7 @@ TWINS(scoped_release) {
   PTX("fence.proxy.async;");                          \
   __syncthreads()
 
-TWINS(operand_overwritten) {
+__global__ void operand_overwritten(TWINS) {
   FILL(tile);
   PTX("wgmma.fence.sync.aligned;");
   WGMMA(sums, tile);  // operand_overwritten
@@ -158,7 +158,7 @@ TWINS(operand_overwritten) {
   data[B * 128 + T] = sums.x;
 }
 
-TWINS(sums_used_early) {
+__global__ void sums_used_early(TWINS) {
   FILL(tile);
   PTX("wgmma.fence.sync.aligned;");
   WGMMA(sums, tile);  // sums_used_early
@@ -166,7 +166,7 @@ TWINS(sums_used_early) {
   asm volatile("st.global.f32 [%0], %1;" ::"l"(data + B * 128 + T), "f"(sums.x) : "memory");  // sums_used_early
 }
 
-TWINS(copy_used_early) {
+__global__ void copy_used_early(TWINS) {
   FILL(tile);
   PTX("wgmma.fence.sync.aligned;");
   WGMMA(sums, tile);  // copy_used_early

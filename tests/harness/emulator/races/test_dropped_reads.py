@@ -10,7 +10,7 @@ from gpukernel.core import journal, settings
 SOURCE = Path(__file__).with_name("dropped.cu")
 
 
-@pytest.mark.parametrize("name", re.findall(r"^KERNEL\((\w+)\)", SOURCE.read_text(), re.MULTILINE))
+@pytest.mark.parametrize("name", re.findall(r"__global__ void (\w+)", SOURCE.read_text()))
 def test_a_read_that_races_is_blamed_only_if_its_value_is_used(name):
     with settings.override(engine="ptx"):
         device = open_device("cpu", arch="sm_80")

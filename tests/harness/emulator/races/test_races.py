@@ -31,7 +31,7 @@ WORDS = {
 
 
 def twins_in(source):
-    return re.findall(r"^TWINS\((\w+)\)", source.read_text(), re.MULTILINE)
+    return re.findall(r"^__global__ void (\w+)\(TWINS\)", source.read_text(), re.MULTILINE)
 
 
 def marked_lines(source, name):
