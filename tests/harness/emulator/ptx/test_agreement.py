@@ -18,6 +18,6 @@ def agrees(name, card, ours):
 def test_every_form_agrees_with_the_card(hopper):
     sample = json.loads(gzip.decompress(answers.SAMPLE.read_bytes()))["answers"]
     names = [name for name in sample if name in FORMS]
-    assert len(names) > 2300
+    assert len(names) > 2700
     ours = (each for program in answers.in_batches(names) for each in program.run(hopper).items())
     assert [name for name, rows in ours if not agrees(name, sample[name], rows)] == []
