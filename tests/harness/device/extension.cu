@@ -1,4 +1,7 @@
+#include <ATen/TensorUtils.h>
+#include <ATen/cuda/Atomic.cuh>
 #include <ATen/cuda/CUDAContext.h>
+#include <ATen/cuda/detail/IndexUtils.cuh>
 #include <pybind11/stl.h>
 #include <torch/extension.h>
 
