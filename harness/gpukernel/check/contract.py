@@ -126,7 +126,7 @@ class Contract(ABC, Generic[P]):
 
     def describe(self, problem: P) -> tuple[str, str]:
         """The problem as a message names it, and as the arguments that follow `device, run`."""
-        return repr(problem), repr(problem)
+        return (spelled := repr(problem)), spelled
 
     def close(self) -> None:
         self.operands.release()

@@ -138,16 +138,6 @@ class Guarded:
     def addresses(self) -> range:
         return range(self.array.ptr, self.array.ptr + self.extent)
 
-    @property
-    def kept(self) -> bytes:
-        """The region that a kernel must leave as it found it."""
-        return REGION.pack(self.array.ptr, 0, 0, 1, self.zeroed, self.zeroed) if self.zeroed else self.region
-
-    @property
-    def border(self) -> int:
-        """About how many bytes around it are watched."""
-        return self.memory.nbytes - self.lines * self.width
-
     def describe(self, address: int) -> str:
         """Where an address lies, seen from this operand."""
         offset = address - self.array.ptr

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gpukernel.check.finding import CHECK_OF_FAULT
@@ -53,6 +53,7 @@ class Operands(dict[str, Guarded]):
 
     def place(self, conditions: Conditions) -> None:
         """Move each to its place, and fill what the contract will not."""
+        self.tools.forget()
         for operand in self.values():
             operand.place(conditions.placement)
             if operand.role == "workspace":
@@ -67,8 +68,10 @@ class Operands(dict[str, Guarded]):
     ) -> dict[str, object]:
         """What `run` is to be given. Arrays that `prepare` returns are guarded like the rest."""
         __tracebackhide__ = True
-        _release(self._prepared)
         arguments: dict[str, object] = {name: operand.array for name, operand in self.items()}
+        if prepare is not None:
+            _release(self._prepared)
+            self.tools.launch()  # `prepare` may check something itself
         for name, value in replacements(self.device, prepare, problem, arguments).items():
             role = self[name].role if name in self else "in"
             if role in ("out", "inout"):
@@ -92,16 +95,14 @@ class Operands(dict[str, Guarded]):
         if len(operands) > MOST_WATCHED:
             raise ValueError(f"a check takes at most {MOST_WATCHED} arrays, not {len(operands)}")
         tools.clear()
-        tools.add(*self._borders(Step.SURROUND, operands, conditions), *self._digests(operands, 1))
+        before, afterwards = self._watches(operands, conditions)
+        tools.add(*before)
         tools.launch()
         launches = device.launches
         try:
             with device.driver.perturbed(
                 reverse=conditions.reverse, shared_word=conditions.shared * 0x01010101
             ):
-                # These are packed while the card is still busy, and not while it waits.
-                bordered = operands if "bounds" in self.checks else ()
-                afterwards = [*self._digests(operands, -1), *self._borders(Step.STRAYS, bordered, conditions)]
                 device.synchronize()
                 is_busy = conditions.late or conditions.graph or conditions.dependent
                 busy = (
@@ -124,7 +125,7 @@ class Operands(dict[str, Guarded]):
         outcome = Outcome(picture.tally if picture else tally, launched=launched, picture=picture)
         outcome.races = [_among(operands, each) for each in seen if each.hint]
         outcome.undefined = [each for each in seen if not each.hint]
-        for operand, watch in zip(operands, watches, strict=True):
+        for operand, watch in zip(operands, watches, strict=False):
             if watch.strays and not outcome.stray:
                 place = operand.describe(operand.memory.ptr + watch.first_stray)
                 outcome.stray = Stray(operand.name, watch.strays, place)
@@ -156,21 +157,19 @@ class Operands(dict[str, Guarded]):
             results[name] = result
         return results
 
-    def _borders(self, step: Step, operands: Sequence[Guarded], conditions: Conditions) -> Iterator[Job]:
+    def _watches(self, operands: Sequence[Guarded], conditions: Conditions) -> tuple[list[Job], list[Job]]:
+        """The steps before the call, and those after it."""
+        before, after, checks = [], [], self.checks
         for index, each in enumerate(operands):
-            yield job(
-                step, each.border, _padding(each, conditions), region=each.region, out=self.tools.watch(index)
+            # The bytes of each line that a kernel must leave as it found them.
+            kept = (
+                each.width * ("inputs" in checks) if each.role == "in" else each.zeroed * ("repeat" in checks)
             )
-
-    def _digests(self, operands: Sequence[Guarded], weight: int) -> Iterator[Job]:
-        for index, operand in enumerate(operands):
-            if (
-                "repeat" in self.checks
-                if operand.zeroed
-                else operand.role == "in" and "inputs" in self.checks
-            ):
-                words = operand.lines * operand.width // 32
-                yield job(Step.DIGEST, words, weight, region=operand.kept, out=self.tools.watch(index))
+            work = each.memory.nbytes - each.lines * (each.width - kept // 32)
+            numbers, out = (_padding(each, conditions), "bounds" in checks, kept), self.tools.watch(index)
+            before.append(job(Step.GUARD, work, *numbers, region=each.region, out=out))
+            after.append(job(Step.INSPECT, work, *numbers, region=each.region, out=out))
+        return before, after
 
 
 def replacements(

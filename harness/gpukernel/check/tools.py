@@ -5,20 +5,22 @@ from __future__ import annotations
 import ctypes
 import enum
 import functools
+import operator
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gpukernel.compiler.records import Request
 from gpukernel.core.dtypes import DType
+from gpukernel.core.journal import Dim3
 from gpukernel.device import Array, Device
 from gpukernel.device.backend import Launch, Transfer
 
 
 class Step(enum.IntEnum):
-    SURROUND, STRAYS, DIGEST, FIRST_OF_CONTRACT = range(4)
+    GUARD, INSPECT, FIRST_OF_CONTRACT = range(3)
 
 
 class Steps(NamedTuple):
@@ -66,6 +68,7 @@ class Watch(NamedTuple):
 
 
 Job = tuple[bytes, int]
+_NOTHING_WRONG = Tally()
 
 
 def job(step: int, work: int, *numbers: int, matrix: bytes = b"", region: bytes = b"", out: int = 0) -> Job:
@@ -83,55 +86,61 @@ class Tools:
         self.problem = bytes(steps.problem_size)  # for the steps that need one
         self._jobs: list[Job] = []
         self._is_clear = False
+        info = device.info
+        self._most_blocks = _BLOCKS_PER_SM * info.multiprocessors if info.parallel else 1
+        self._block = _BLOCK if info.parallel else (1, 1, 1)
         self._download = ctypes.create_string_buffer(self._results.nbytes)
 
     def add(self, *jobs: Job) -> None:
         """Queue steps that depend on none in the queue."""
-        for each in jobs:
-            self._jobs.append(each)
-            if len(self._jobs) == _MOST_JOBS:
-                self.launch()
+        self._jobs += jobs
+
+    def forget(self) -> None:
+        """The steps that were queued for a trial that never came."""
+        self._jobs.clear()
 
     def launch(self) -> None:
         """Start the steps in the queue."""
-        if not self._jobs:
-            return
-        (jobs, sizes), self._jobs = zip(*self._jobs, strict=True), []
-        info, grid, block = self.device.info, (1, len(jobs), 1), (1, 1, 1)
-        if info.parallel:
-            blocks = min(max(sizes) // 256 + 1, _BLOCKS_PER_SM * info.multiprocessors)
-            grid, block = (blocks, len(jobs), 1), _BLOCK
-        self._kernel.start_packed(self.problem + b"".join(jobs), Launch(grid, block, 0, 0, None))
+        while self._jobs:
+            (jobs, sizes), self._jobs = zip(*self._jobs[:_MOST_JOBS], strict=True), self._jobs[_MOST_JOBS:]
+            launch = _launch(min(max(sizes) // 256 + 1, self._most_blocks), len(jobs), self._block)
+            self._kernel.start_packed(self.problem + b"".join(jobs), launch)
 
     def watch(self, index: int) -> int:
         """Where the findings on an operand go."""
         return self._results.ptr + _TALLY.size + index * _WATCH.size
 
     def clear(self) -> None:
-        self._jobs.clear()  # an error may have left some
         if not self._is_clear:
             self.device.driver.fill(self._results.ptr, bytes(4), self._results.nbytes // 4, 0)
         self._is_clear = False
 
     def findings(self, watched: int) -> tuple[Tally, list[Watch]]:
+        """There are no watches if nothing at all was found."""
         self.launch()
         nbytes, host = _TALLY.size + watched * _WATCH.size, ctypes.addressof(self._download)
         self.device.driver.copy(Transfer("download", host, self._results.ptr, nbytes), 0)
         self.device.synchronize()
         raw = ctypes.string_at(host, nbytes)
+        self._is_clear = raw == bytes(nbytes)  # digests that cancel leave zeros
+        if self._is_clear:
+            return _NOTHING_WRONG, []
         watches = [
             Watch(words[0], ~words[1] & _WORD, bool(sum(words[2:]) & _WORD))
             for words in _WATCH.iter_unpack(raw[_TALLY.size :])
         ]
-        # Digests that cancel can be added to as they are.
-        self._is_clear = not any(raw[:8]) and not any(each.strays or each.changed for each in watches)
         if not any(raw[:8]):
-            return Tally(), watches
+            return _NOTHING_WRONG, watches
         wrong, unchanged, not_finite, signature, worst, top, bottom, left, right, *cells = _TALLY.unpack_from(
             raw
         )
         box = (~top & _WORD, bottom, ~left & _WORD, right)
         return Tally(wrong, unchanged, not_finite, signature, ~worst & _INDEX, box, cells), watches
+
+
+@functools.lru_cache(maxsize=256)
+def _launch(blocks: int, jobs: int, block: Dim3) -> Launch:
+    return Launch((blocks, jobs, 1), block, 0, 0, None)
 
 
 _of_thread = threading.local()
@@ -158,8 +167,12 @@ def packed_format(element: DType) -> bytes:
 
 def packed_matrix(array: Array, axes: str = "") -> bytes:
     """As a batch of matrices. `axes` says which it has of batch, rows and columns, if not the last."""
-    shape, strides = [1, 1, 1], [0, 0, 0]
-    for index, axis in enumerate(axes or "brc"[3 - len(array.shape) :]):
-        at = "brc".index(axis)
-        shape[at], strides[at] = array.shape[index], array.strides[index]
+    sizes = _with_all_axes(axes or "brc"[3 - len(array.shape) :])
+    shape, strides = sizes((*array.shape, 1)), sizes((*array.strides, 0))
     return _MATRIX.pack(array.ptr, *shape, *strides, packed_format(array.element))
+
+
+@functools.cache
+def _with_all_axes(axes: str) -> Callable[[tuple[int, ...]], tuple[int, ...]]:
+    """An axis that is absent gets the last value."""
+    return operator.itemgetter(*map(axes.find, "brc"))

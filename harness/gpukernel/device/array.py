@@ -168,7 +168,7 @@ class Array:
     ) -> Any:
         from gpukernel.device import dlpack
 
-        if copy or dl_device not in (None, self.__dlpack_device__()):
+        if copy or (dl_device is not None and dl_device != self.__dlpack_device__()):
             raise BufferError("a gpukernel array is only shared in place; .numpy() makes a copy")
         self._hand_over(is_ordered=stream in (None, _UNORDERED, *DEFAULT_STREAMS))
         return dlpack.export(self, max_version)

@@ -59,6 +59,21 @@ def test_the_reference_agrees_with_numpy_in_float64(device, problem):
     check_gemm(device, run, problem, seed=0)
 
 
+@pytest.mark.parametrize(("dtype", "out_dtype"), [("bf16", "bf16"), ("int8", "int32"), ("fp8", "fp8")])
+def test_tall_operands_are_made_and_judged_a_word_at_a_time(device, dtype, out_dtype):
+    problem = Gemm(1100, 496, 24, dtype=dtype, out_dtype=out_dtype, layout="rcr")
+    check_gemm(device, numpy_gemm, problem, seed=0, skip=["precision"])
+    for row, column in zip((0, 500, 700, 1099), (0, 9, 250, 495), strict=True):
+
+        def run(p, a, b, c, place=(row, column)):
+            numpy_gemm(p, a, b, c)
+            c[place].fill(2 if c[place].numpy() == 1 else 1)
+
+        message = str(failure(device, run, problem, seed=0))
+        assert "values: 1 of 545,600 elements" in message
+        assert f"C[{row}, {column}]" in message
+
+
 @pytest.mark.parametrize("fault", OUTPUT_FAULTS)
 def test_the_eight_output_faults_are_caught(device, fault):
     error = failure(device, spoiled(OUTPUT_FAULTS[fault]), LONG, seed=0)

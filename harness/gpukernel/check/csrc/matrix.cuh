@@ -20,7 +20,17 @@ struct Matrix {
 
   __device__ char* at(Index b, Index i, Index j) const { return data + b * batch_stride + i * row_stride + j * column_stride; }
   __device__ Matrix transposed() const { return {data, batch, columns, rows, batch_stride, column_stride, row_stride, format}; }
+
+  // With the neighbours in a row taken eight bytes at a time, if it is laid out so and has `least_rows`.
+  __device__ Matrix in_words(Index least_rows) const {
+    const bool is_aligned = (Index(data) | batch_stride | row_stride | columns * column_stride) % 8 == 0;
+    if (rows < least_rows || column_stride != format.bytes || !is_aligned) return *this;
+    return {data, batch, rows, columns * column_stride / 8, batch_stride, row_stride, 8, {8}};
+  }
 };
+
+// The `part`th element in a word.
+__device__ inline Word part_of(Word word, unsigned part, unsigned bytes) { return word >> 8 * bytes * part & ~0ull >> (64 - 8 * bytes); }
 
 __device__ inline double power_of_two(Index exponent) { return __longlong_as_double((exponent + 1023) << 52); }
 __device__ inline double not_a_number() { return __longlong_as_double(-1); }

@@ -9,7 +9,7 @@
 #endif
 
 // As in tools.py.
-enum Step : Index { SURROUND, STRAYS, DIGEST, FIRST_OF_CONTRACT };
+enum Step : Index { GUARD, INSPECT, FIRST_OF_CONTRACT };
 
 constexpr int MAP_ROWS = 16, MAP_COLUMNS = 48, INDEX_BITS = 44;
 
@@ -36,11 +36,11 @@ __device__ inline void contract_step(const Problem& problem, const Job& job);
 
 __global__ void __launch_bounds__(256, 3) check_step(const Problem problem, const Jobs jobs) {
   const Job& job = jobs.each[blockIdx.y];
-  const Index first = job.numbers[0];
-  switch (job.step) {
-    case SURROUND: return surround(job.region, first);
-    case STRAYS: return find_strays(job.region, first, (Watch*)job.out);
-    case DIGEST: return digest(job.region, first, (Watch*)job.out);
-    default: return contract_step(problem, job);
-  }
+  if (job.step >= FIRST_OF_CONTRACT) return contract_step(problem, job);
+  const Index filler = job.numbers[0], finds_strays = job.numbers[1];
+  Region kept = job.region;  // what a kernel must leave as it found it
+  kept.width = job.numbers[2];
+  if (job.step == GUARD) surround(job.region, filler);
+  else if (finds_strays) find_strays(job.region, filler, (Watch*)job.out);
+  digest(kept, job.step == GUARD ? 1 : -1, (Watch*)job.out);
 }

@@ -23,13 +23,14 @@ from gpukernel.core.gemm import ACTIVATIONS, GATINGS, SCALE_BLOCK, Gemm, Grouped
 from gpukernel.device import Array
 from gpukernel.device.backend import Transfer
 
-PATTERNS, TABLE, FILL, COMPARE, DESCRIBE = (Step.FIRST_OF_CONTRACT + each for each in range(5))
+CLEAR_TABLE, TABLE, FILL, COMPARE, DESCRIBE = (Step.FIRST_OF_CONTRACT + each for each in range(5))
 # These are as in inputs.cuh.
 _PROBLEM, _RECIPE = struct.Struct("<12q3d224s4Q"), struct.Struct("<16q4d")
 _OPERANDS = ("a", "b", "c", "bias", "scale_a", "scale_b", "", "", "zero_a", "zero_b", "offsets")
 _SCALES = {None: 0, "tensor": 1, "row": 2, "channel": 2, "block": 3, "group": 4, "mx": 4, "nvfp4": 4}
 _A_PATTERNS, _B_PATTERNS, _SCALE_PATTERNS = 61, 59, 3
 _TABLE_BYTES = 16 * _A_PATTERNS * _B_PATTERNS * _SCALE_PATTERNS
+_CLEARING = job(CLEAR_TABLE, 2 * _A_PATTERNS * _B_PATTERNS)
 
 
 class GemmContract(Contract[Gemm]):
@@ -91,15 +92,14 @@ class GemmContract(Contract[Gemm]):
     def fill(self, recipe: Recipe, conditions: Conditions) -> None:
         tools = self.tools
         tools.problem = self._in_force = self._packed + _RECIPE.pack(*recipe.fields(self.out))
-        tools.add(job(PATTERNS, sum(self._patterns) * self.problem.k))
-        tools.launch()
-        tools.add(job(TABLE, self._patterns[0] * max(self.problem.k, 64)))
+        tools.add(_CLEARING)
         self._is_poisoned = conditions.poison_output and not self.problem.beta
         for name, operand in self.operands.items():
             if name != "workspace" and not (name == "c" and self._is_poisoned):
                 matrix = packed_matrix(operand.array, self.layouts[name].axes)
                 tools.add(job(FILL, operand.array.size, _OPERANDS.index(name), matrix=matrix))
         tools.launch()
+        tools.add(job(TABLE, self._patterns[0] * max(self.problem.k, 64)))  # it starts with the guards
 
     def judge(self, recipe: Recipe, results: Mapping[str, Array]) -> None:
         self.result, tools = results["c"], self.tools

@@ -140,6 +140,7 @@ def gather(contract: GemmContract, recipe: Recipe, window: Window) -> Evidence:
             contract.operands[name].place("middle")
             contract.operands[name].fill_bytes(0)
     contract.load(recipe, Conditions())
+    contract.tools.launch()
     for name in "abc":
         operand = contract.operands[name]
         if 0 < operand.extent <= _MOST_VALUES * operand.element.size:

@@ -80,8 +80,10 @@ __device__ inline void compare(const Problem& p, const Matrix& c, Word poison, T
   };
   // Rows of one pattern and sign then have the same reference, so bits that were right in one are right in the next.
   const bool has_twins = p.beta == 0 && p.scales != LINE && !p.groups;
-  const Index bytes = c.format.bytes, step = A_PATTERNS * c.row_stride;
-  for_each_set(c, A_PATTERNS, [&](Index b, Index first, Index end, Index j) {
+  const Matrix words = has_twins ? c.in_words(ROWS_FOR_WORDS) : c;
+  const unsigned bytes = words.format.bytes, parts = bytes / unsigned(c.format.bytes);
+  const Index step = A_PATTERNS * c.row_stride;
+  for_each_set(words, A_PATTERNS, [&](Index b, Index first, Index end, Index at) {
     const unsigned base = b * p.m;
     Word plain = 0, negated = 0;
     bool knows_plain = false, knows_negated = false;
@@ -89,9 +91,9 @@ __device__ inline void compare(const Problem& p, const Matrix& c, Word poison, T
       return p.is_negated(A, base + i) ? knows_negated & (bits == negated) : knows_plain & (bits == plain);
     };
     constexpr unsigned AT_ONCE = 8;  // loads in flight
-    const char* from = c.at(b, first, j);
+    const char* from = words.at(b, first, at);
     for (unsigned top = first; top < unsigned(end); top += AT_ONCE * A_PATTERNS, from += AT_ONCE * step) {
-      if (top + (AT_ONCE - 1) * A_PATTERNS < unsigned(end) && knows_plain | knows_negated) {
+      if (top + (AT_ONCE - 1) * A_PATTERNS < unsigned(end)) {
         Word bits[AT_ONCE];
         bool all_known = true;
 #pragma unroll
@@ -103,7 +105,11 @@ __device__ inline void compare(const Problem& p, const Matrix& c, Word poison, T
 #pragma unroll 1
       for (unsigned each = 0, i = top; each < AT_ONCE && i < unsigned(end); ++each, i += A_PATTERNS) {
         const Word bits = load_bits(from + each * step, bytes);
-        if (is_known(i, bits) || !judge(b, i, j, bits) || !has_twins) continue;
+        if (is_known(i, bits)) continue;
+        bool is_known_now = has_twins;
+#pragma unroll 1
+        for (unsigned part = 0; part < parts; ++part) is_known_now &= judge(b, i, at * parts + part, part_of(bits, part, c.format.bytes));
+        if (!is_known_now) continue;
         if (p.is_negated(A, base + i)) negated = bits, knows_negated = true;
         else plain = bits, knows_plain = true;
       }

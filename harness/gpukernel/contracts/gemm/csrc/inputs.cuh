@@ -182,16 +182,12 @@ struct Problem {
   }
 };
 
-__device__ inline void make_patterns(const Problem& p) {
+// With fewer rows, a word to a thread leaves too many threads idle.
+constexpr Index ROWS_FOR_WORDS = 8 * A_PATTERNS;
+
+__device__ inline void clear_table(const Problem& p) {
   for_each(p.scale_patterns, 2 * A_PATTERNS * B_PATTERNS, [&](Index line, Index first, Index end) {
     for (Index at = first; at < end; at += blockDim.x) p.entry(line, 0, 0)[at] = 0;
-  });
-  for_each(p.k, p.a_patterns + p.b_patterns, [&](Index depth, Index first, Index end) {
-    for (Index at = first; at < end; at += blockDim.x) {
-      const bool of_a = at < p.a_patterns;
-      const Index pattern = of_a ? at : at - p.a_patterns;
-      (of_a ? p.a + depth * p.a_patterns : p.b + depth * p.b_patterns)[pattern] = p.pattern_value(of_a ? A : B, pattern, depth);
-    }
   });
 }
 
@@ -229,16 +225,26 @@ __device__ inline void make_table(const Problem& p) {
 }
 
 // A, or B transposed. Lines of one pattern differ only in sign, so each value is encoded once for many of them.
+// The first line of each pattern also keeps it for the table.
 __device__ inline void fill_lines(const Problem& p, Operand operand, const Matrix& lines) {
   const unsigned period = operand == A ? A_PATTERNS : B_PATTERNS;
-  const Index bytes = lines.format.bytes, step = period * lines.row_stride;
-  for_each_set(lines, period, [&](Index b, Index first, Index end, Index depth) {
+  const Matrix words = lines.in_words(ROWS_FOR_WORDS);
+  const unsigned bytes = lines.format.bytes, parts = unsigned(words.format.bytes) / bytes;
+  const Index step = period * lines.row_stride;
+  for_each_set(words, period, [&](Index b, Index first, Index end, Index at) {
     const unsigned base = operand == A ? b * p.m : p.column(b, 0), pattern = unsigned(base + first) % period;
-    const double value = (operand == A ? p.a + depth * p.a_patterns : p.b + depth * p.b_patterns)[pattern];
-    const Word plain = encode(p.signed_value(value), lines.format), negated = encode(p.signed_value(-value), lines.format);
-    char* to = lines.at(b, first, depth);
+    Word plain = 0, negated = 0;
+#pragma unroll 1
+    for (unsigned part = 0; part < parts; ++part) {
+      const Index depth = at * parts + part;
+      const double value = p.pattern_value(operand, pattern, depth);
+      if (base + first < period) (operand == A ? p.a + depth * p.a_patterns : p.b + depth * p.b_patterns)[pattern] = value;
+      plain |= part_of(encode(p.signed_value(value), lines.format), 0, bytes) << 8 * bytes * part;
+      negated |= part_of(encode(p.signed_value(-value), lines.format), 0, bytes) << 8 * bytes * part;
+    }
+    char* to = words.at(b, first, at);
     for (unsigned line = first; line < unsigned(end); line += period, to += step)
-      store_bits(to, p.is_negated(operand, base + line) ? negated : plain, bytes);
+      store_bits(to, p.is_negated(operand, base + line) ? negated : plain, words.format.bytes);
   });
 }
 
