@@ -13,11 +13,11 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.any_kernel import cases, held_out, tuning
+from benchmarks.any_kernel import cases, held_out, more_tuning, tuning
 from gpukernel import KernelCheckError, check_backward, check_kernel, open_device
 
 CHECKS = ("check_kernel", "assert_close", "allclose 1e-2", "twice the 16-bit reference")
-HALVES = {"tuning": tuning.FAMILIES, "held-out": held_out.FAMILIES}
+HALVES = {"tuning": tuning.FAMILIES + more_tuning.FAMILIES, "held-out": held_out.FAMILIES}
 
 
 def right_kernels():

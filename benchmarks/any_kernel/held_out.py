@@ -8,241 +8,258 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.any_kernel import formulas
-from benchmarks.any_kernel.cases import IMAGES, fused, labelled, one, rows, sdpa, two, weighted
+from benchmarks.any_kernel.cases import IMAGES, affine, fused, labelled, one, rows, sdpa, two
 from benchmarks.any_kernel.formulas import EPS, but_last, held, slips, steeper
 
-NARROW_HEADS = {"short": (2, 8, 90, 32), "long": (1, 4, 778, 96)}
-SIGNALS = {"short": (4, 32, 50), "long": (2, 8, 6000)}
+ODD_HEADS = {"short": (3, 8, 61, 80), "long": (1, 8, 900, 112)}
+TOKENS = {"short": (300, 72), "long": (24, 11008)}
 UNREDUCED = {"reduction": "none"}
+HALF_TYPES = ("bf16", "fp16")
+WINDOW = 33
 
 
-@slips("bias halved, bias a key late, last key dropped", "scores 2% off")
-def biased_attention(q, k, v, bias, slip=None):
-    bias = {"bias halved": bias / 2, "bias a key late": bias.roll(1, -1)}.get(slip, bias)
-    scores = q @ k.mT / math.sqrt(q.shape[-1]) + bias
-    scores = steeper(scores, 1.02) if slip == "scores 2% off" else scores
+def _sloped(x, slip):
+    return steeper(x, 1.02) if slip == "slope 2% off" else x
+
+
+@slips("scale of 0.105, last key dropped", "slope 2% off")
+def cross_attention(q, k, v, slip=None):
+    scores = _sloped(q @ k.mT, slip) * (0.105 if slip == "scale of 0.105" else 0.1)
     kept = slice(-1 if slip == "last key dropped" else None)
     return scores[..., kept].softmax(-1) @ v[..., kept, :]
 
 
-def _efficient_with_bias(q, k, v, bias):
+def _flash_across(q, k, v):
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        return F.scaled_dot_product_attention(q, k, v, scale=0.1)
+
+
+def _within(window, q):
+    places = torch.arange(q.shape[-2], device=q.device)
+    return (places <= places[:, None]) & (places > places[:, None] - window)
+
+
+@slips("window one short, window one long", "slope 2% off")
+def windowed_attention(q, k, v, slip=None):
+    seen = _within(WINDOW + (slip == "window one long") - (slip == "window one short"), q)
+    scores = _sloped(q @ k.mT, slip) / math.sqrt(q.shape[-1])
+    return scores.masked_fill(~seen, -math.inf).softmax(-1) @ v
+
+
+def _efficient_in_window(q, k, v):
     with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION if q.is_cuda else SDPBackend.MATH):
-        return F.scaled_dot_product_attention(q, k, v, bias)
+        return F.scaled_dot_product_attention(q, k, v, _within(WINDOW, q))
 
 
-@slips("n - 1, mean drops 4", "mean held")
-def bare_layer_norm(x, slip=None):
-    mean = (but_last(x, 4) if slip == "mean drops 4" else x).mean(-1, keepdim=True)
-    centred = x - held(mean, slip == "mean held")
-    variance = centred.square().sum(-1, keepdim=True) / (x.shape[-1] - (slip == "n - 1"))
-    return centred / (variance + EPS).sqrt()
+@slips("eps of 3e-2, last column left out", "mean held")
+def plane_norm(x, slip=None):
+    seen = x[..., :-1] if slip == "last column left out" else x
+    mean = held(seen.mean((1, 2, 3), keepdim=True), slip == "mean held")
+    variance = (seen - mean).square().mean((1, 2, 3), keepdim=True)
+    return (x - mean) / (variance + (3e-2 if slip == "eps of 3e-2" else EPS)).sqrt()
 
 
-@slips("squares drop 4, 1% large", "length held")
-def weight_norm(direction, gain, slip=None):
-    squares = (but_last(direction, 4) if slip == "squares drop 4" else direction).square()
-    length = held(squares.sum(-1, keepdim=True).sqrt(), slip == "length held")
-    return direction * gain / length * (1.01 if slip == "1% large" else 1)
+@slips("squares drop 2, eps of 0.2", "factor held")
+def bare_rms_norm(x, slip=None):
+    squares = (but_last(x, 2) if slip == "squares drop 2" else x).square().mean(-1, keepdim=True)
+    return x * held((squares + (0.2 if slip == "eps of 0.2" else EPS)).rsqrt(), slip == "factor held")
 
 
-@slips("product drops 4", "lengths held")
-def cosine(x, y, slip=None):
-    product = (but_last(x, 4) if slip == "product drops 4" else x) * y
-    return product.sum(-1) / held((x.square().sum(-1) * y.square().sum(-1)).sqrt(), slip == "lengths held")
+@slips("n - 1, last row left out", "variance held")
+def feature_norm(x, weight, bias, slip=None):
+    seen = x[:-1] if slip == "last row left out" else x
+    mean = seen.mean(0)
+    variance = (seen - mean).square().sum(0) / (len(seen) - (slip == "n - 1"))
+    return (x - mean) / held(variance + EPS, slip == "variance held").sqrt() * weight + bias
 
 
-@slips("squares drop 4", "slope 2% off")
-def length(x, slip=None):
-    x = steeper(x, 1.02) if slip == "slope 2% off" else but_last(x, 4) if slip else x
-    return x.square().sum(-1).sqrt()
+@slips("n for n - 1, last 3 left out", "slope 2% off")
+def deviation(x, slip=None):
+    x = x[..., :-3] if slip == "last 3 left out" else _sloped(x, slip)
+    count = x.shape[-1] - (slip != "n for n - 1")
+    return ((x - x.mean(-1, keepdim=True)).square().sum(-1) / count).sqrt()
 
 
-@slips("eps of 1e-2, last mean dropped")
-def frozen_batch_norm(x, mean, variance, slip=None):
-    mean = but_last(mean) if slip == "last mean dropped" else mean
-    return (x - mean[:, None, None]) / (
-        variance[:, None, None] + (1e-2 if slip == "eps of 1e-2" else EPS)
-    ).sqrt()
+@slips("alpha of 1.55", "slope 2% off")
+def celu(x, slip=None):
+    x, alpha = _sloped(x, slip), 1.55 if slip == "alpha of 1.55" else 1.5
+    return x.clamp(min=0) + alpha * torch.expm1(x.clamp(max=0) / alpha)
 
 
-@slips("linear below -3", "slope 2% off")
-def log_sigmoid(x, slip=None):
-    smooth = -torch.log1p(torch.exp(-(steeper(x, 1.02) if slip == "slope 2% off" else x)))
-    return torch.where(x < -3, x, smooth) if slip == "linear below -3" else smooth
+@slips("last slope repeated", "slopes get none")
+def prelu(x, slopes, slip=None):
+    slopes = torch.cat([slopes[:-1], slopes[-2:-1]]) if slip == "last slope repeated" else slopes
+    return torch.where(x > 0, x, x * (steeper(slopes, 0.0) if slip == "slopes get none" else slopes))
 
 
-@slips("scale of 1.04, alpha of 1.7", "slope 2% off")
-def selu(x, slip=None):
-    x = steeper(x, 1.02) if slip == "slope 2% off" else x
-    alpha = 1.7 if slip == "alpha of 1.7" else 1.6732632423543772
-    scale = 1.04 if slip == "scale of 1.04" else 1.0507009873554805
-    return scale * torch.where(x > 0, x, alpha * torch.expm1(x.clamp(max=0)))
+@slips("beta of 2.05, threshold of 2", "slope 2% off")
+def sharp_softplus(x, slip=None):
+    x, beta = _sloped(x, slip), 2.05 if slip == "beta of 2.05" else 2
+    is_linear = beta * x > (2 if slip == "threshold of 2" else 20)
+    return torch.where(is_linear, x, torch.log1p(torch.exp(beta * x)) / beta)
 
 
-@slips("1.05 for 1", "denominator held")
-def softsign(x, slip=None):
-    return x / held(x.abs() + (1.05 if slip == "1.05 for 1" else 1), slip == "denominator held")
-
-
-@slips("rational form")
-def tanhshrink(x, slip=None):
-    return x - formulas.tanh(x, slip)
-
-
-@slips("slope of 0.11")
-def leaky_relu(x, slip=None):
-    return torch.where(x > 0, x, x * (0.11 if slip else 0.1))
-
-
-@slips("tanh form", "slope 2% off")
-def erf(x, slip=None):
-    return torch.tanh(1.2 * x) if slip == "tanh form" else torch.erf(steeper(x, 1.02) if slip else x)
-
-
-@slips("sum drops a row, temperature 2% off", "sum held")
-def column_softmax(x, slip=None):
-    powers = torch.exp((x - x.amax(0).detach()) * (1.02 if slip == "temperature 2% off" else 1))
-    return powers / held((powers[:-1] if slip == "sum drops a row" else powers).sum(0), slip == "sum held")
-
-
-@slips("sum drops 8, temperature 1% off", "sum 2% off")
-def softmin(x, slip=None):
-    return formulas.softmax(-x, slip)
-
-
-@slips("one carry lost, exclusive")
-def column_cumsum(x, slip=None):
-    return formulas.cumsum(x.T, slip).T
-
-
-@slips("first unseen")
-def running_maximum(x, slip=None):
-    return (F.pad(x[..., 1:], (1, 0), value=-9) if slip else x).cummax(-1).values
-
-
-@slips("half dropped", "slope 2% off")
-def huber(x, target, slip=None):
-    gap = ((steeper(x, 1.02) if slip == "slope 2% off" else x) - target).abs()
-    return torch.where(gap < 1.5, gap * gap / 2, 1.5 * (gap - (0 if slip == "half dropped" else 0.75)))
-
-
-@slips("threshold of 3", "slope 2% off")
-def soft_margin(x, target, slip=None):
-    return formulas.softplus(-x * target, slip)
+@slips("rational form", "slope 2% off")
+def arctangent(x, slip=None):
+    if slip == "rational form":
+        return math.pi / 2 * x / (0.69 + (0.9 + x * x).sqrt())
+    return torch.atan(_sloped(x, slip))
 
 
 @slips("log2(e) as 1.414", "slope 2% off")
-def poisson(x, target, slip=None):
-    x = steeper(x, 1.02) if slip == "slope 2% off" else x
-    return torch.exp(x * (0.98026 if slip == "log2(e) as 1.414" else 1)) - target * x
+def expm1(x, slip=None):
+    return torch.expm1(_sloped(x, slip) * (0.98026 if slip == "log2(e) as 1.414" else 1))
 
 
-@slips("smoothed by 0.15, sum starts at 1", "sum 2% off")
-def smoothed_cross_entropy(x, labels, slip=None):
-    logs, share = formulas.log_softmax(x, slip), 0.15 if slip == "smoothed by 0.15" else 0.1
-    return -(1 - share) * logs.gather(-1, labels[:, None])[:, 0] - share * logs.mean(-1)
+@slips("sum drops a channel, temperature 2% off", "sum held")
+def channel_log_softmax(x, slip=None):
+    x = x * 1.02 if slip == "temperature 2% off" else x
+    total = (x[:, :-1] if slip == "sum drops a channel" else x).logsumexp(1, keepdim=True)
+    return x - held(total, slip == "sum held")
 
 
-@slips("padding repeats the edge, a ninth as 0.11")
-def average_pool(x, slip=None):
-    padded = F.pad(x, (1, 1, 1, 1), "replicate" if slip == "padding repeats the edge" else "constant")
-    return padded.unfold(2, 3, 1).unfold(3, 3, 1).sum((-1, -2)) * (
-        0.11 if slip == "a ninth as 0.11" else 1 / 9
-    )
+@slips("sum drops 8, sum starts at 1, temperature 1% off", "sum 2% off")
+def head_softmax(x, slip=None):
+    return formulas.softmax(x, slip)
 
 
-@slips("padding repeats the edge, last bias dropped", "taps get none")
-def depthwise_convolution(x, taps, bias, slip=None):
-    padded = F.pad(x, (3, 3), "replicate" if slip == "padding repeats the edge" else "constant")
-    sums = (padded.unfold(-1, 4, 1) * (steeper(taps, 0.0) if slip == "taps get none" else taps)).sum(-1)
-    return sums + (but_last(bias) if slip == "last bias dropped" else bias)[:, None]
+@slips("last row dropped", "slope 2% off")
+def column_logsumexp(x, slip=None):
+    return torch.exp(x[:-1] if slip == "last row dropped" else _sloped(x, slip)).sum(0).log()
 
 
-@slips("cubic term dropped", "cubic term held")
-def geglu(gate, up, slip=None):
-    return formulas.gelu_tanh(gate, slip) * up
+@slips("one carry lost, exclusive")
+def reverse_cumsum(x, slip=None):
+    return formulas.cumsum(x.flip(-1), slip).flip(-1)
 
 
-@slips("n - 1, squares drop 8, clamped at -4")
-def gated_rms_norm(x, weight, gate, slip=None):
-    return formulas.rms_norm(x, weight, slip) * formulas.silu(gate, slip)
+@slips("one carry lost, exclusive")
+def channel_cumsum(x, slip=None):
+    return formulas.cumsum(x.movedim(1, -1), slip).movedim(-1, 1)
 
 
-@slips("mask off by one, sum starts at 1")
-def banded_softmax(x, slip=None):
-    row, column = (torch.arange(size, device=x.device) for size in x.shape)
-    is_hidden = (column - row[:, None] % 64).abs() > 40 + (slip == "mask off by one")
-    return formulas.softmax(x.masked_fill(is_hidden, -math.inf), slip)
+@slips("starts at 0")
+def column_logcumsumexp(x, slip=None):
+    return formulas.logcumsumexp(x.T, slip).T
 
 
-@slips("decay dropped, betas swapped")
-def adam_step(weight, gradient, first, second, slip=None):
-    one, other = (0.95, 0.9) if slip == "betas swapped" else (0.9, 0.95)
-    first, second = one * first + (1 - one) * gradient, other * second + (1 - other) * gradient**2
-    return (
-        weight * (1 if slip == "decay dropped" else 0.98) - 0.1 * first / (second.sqrt() + 1e-8),
-        first,
-        second,
-    )
+@slips("eps in the logs", "slope 2% off")
+def log_loss(p, target, slip=None):
+    p, eps = _sloped(p, slip), 0.01 * (slip == "eps in the logs")
+    return -(target * torch.log(p + eps) + (1 - target) * torch.log(1 - p + eps))
 
 
-def _with_bias(shape, normal):
-    return [*(normal(*shape) for _ in "qkv"), normal(*shape[:3], shape[2])]
+@slips("weights a class late, sum starts at 1", "sum 2% off")
+def weighted_cross_entropy(x, labels, slip=None):
+    weights = _class_weights(x).roll(int(slip == "weights a class late"))
+    return formulas.cross_entropy(x, labels, slip) * weights[labels]
 
 
-def _with_statistics(shape, normal):
-    return [normal(*shape), normal(shape[1]) / 2, (normal(shape[1]) / 2).exp()]
+def _class_weights(x):
+    return (0.5 + torch.arange(x.shape[1], device=x.device) % 4 / 2).to(x.dtype)
 
 
-def _with_taps(shape, normal):
-    return [normal(*shape), normal(shape[1], 1, 4) / 2, normal(shape[1])]
+@slips("variance floored at 0.5, log not halved", "slope 2% off")
+def gaussian_loss(x, target, variance, slip=None):
+    variance = variance.clamp(min=0.5) if slip == "variance floored at 0.5" else variance
+    logs = torch.log(variance) * (2 if slip == "log not halved" else 1)
+    return 0.5 * (logs + (_sloped(x, slip) - target).square() / variance)
 
 
+@slips("threshold of 3, last 4 dropped", "slope 2% off")
+def multilabel_loss(x, target, slip=None):
+    losses = formulas.binary_cross_entropy(x, target, slip)
+    return (but_last(losses, 4) if slip == "last 4 dropped" else losses).mean(-1)
+
+
+@slips("last of K dropped, 2% large", "slope 2% off")
+def batched_product(a, b, slip=None):
+    a = but_last(a) if slip == "last of K dropped" else _sloped(a, slip)
+    return a @ b.mT * (1.02 if slip == "2% large" else 1)
+
+
+@slips("0.31 for 0.3", "slope 2% off")
+def lerp(start, end, slip=None):
+    return start + (0.31 if slip == "0.31 for 0.3" else 0.3) * (_sloped(end, slip) - start)
+
+
+@slips("n - 1, last bias dropped, tanh form", "mean held")
+def norm_then_gelu(x, weight, bias, slip=None):
+    return formulas.gelu(formulas.layer_norm(x, weight, bias, slip), slip)
+
+
+@slips("leaks a tenth", "slope 2% off")
+def squared_relu_gate(gate, up, slip=None):
+    gate = _sloped(gate, slip)
+    return torch.where(gate > 0, gate, gate * 0.1 * (slip == "leaks a tenth")).square() * up
+
+
+@slips("temperature of 2.05, sum drops 8", "sum 2% off")
+def distillation(student, teacher, slip=None):
+    temperature = 2.05 if slip == "temperature of 2.05" else 2
+    logs, wanted = (formulas.log_softmax(each / temperature, slip) for each in (student, teacher))
+    return (wanted.exp() * (wanted - logs)).sum(-1)
+
+
+@slips("cap of 16, sum starts at 1", "sum 2% off")
+def capped_cross_entropy(x, labels, slip=None):
+    cap = 16 if slip == "cap of 16" else 15
+    return formulas.cross_entropy(cap * torch.tanh(x / cap), labels, slip)
+
+
+def _across(shape, normal):
+    return [normal(*shape[:2], 19, shape[3]), normal(*shape), normal(*shape)]
+
+
+def _three(shape, normal):
+    return [normal(*shape) for _ in "qkv"]
+
+
+def _probabilities(shape, normal):
+    return [normal(*shape).sigmoid(), normal(*shape).sigmoid()]
+
+
+tokens = functools.partial(rows, shapes=TOKENS)
 FAMILIES = [
-    sdpa("FLASH_ATTENTION", groups=2, shapes=NARROW_HEADS),
-    sdpa("CUDNN_ATTENTION", causal=True, groups=2, shapes=NARROW_HEADS),
-    sdpa("EFFICIENT_ATTENTION", causal=True, shapes=NARROW_HEADS),
-    sdpa("MATH", shapes=NARROW_HEADS),
-    rows(
-        biased_attention,
-        _efficient_with_bias,
-        _with_bias,
-        shapes={"short": (2, 4, 96, 64), "long": (1, 2, 640, 64)},
+    sdpa("FLASH_ATTENTION", causal=True, groups=8, shapes=ODD_HEADS),
+    sdpa("CUDNN_ATTENTION", groups=4, shapes=ODD_HEADS),
+    sdpa("EFFICIENT_ATTENTION", shapes=ODD_HEADS),
+    sdpa("MATH", causal=True, groups=2, shapes=ODD_HEADS),
+    rows(cross_attention, _flash_across, _across, shapes=ODD_HEADS, dtypes=HALF_TYPES),
+    rows(windowed_attention, _efficient_in_window, _three, shapes=ODD_HEADS),
+    rows(plane_norm, lambda x: F.layer_norm(x, x.shape[1:], eps=EPS), one, shapes=IMAGES),
+    tokens(bare_rms_norm, lambda x: F.rms_norm(x, x.shape[-1:], eps=EPS)),
+    tokens(feature_norm, lambda x, w, b: F.batch_norm(x, None, None, w, b, True), affine),
+    tokens(deviation, lambda x: x.std(-1)),
+    tokens(celu, lambda x: F.celu(x, 1.5)),
+    tokens(prelu, F.prelu, lambda s, n: [2 * n(*s), 0.25 + n(s[1]) / 8]),
+    tokens(sharp_softplus, lambda x: F.softplus(x, 2)),
+    tokens(arctangent, torch.atan),
+    tokens(expm1, torch.expm1, one),
+    rows(channel_log_softmax, lambda x: x.log_softmax(1), shapes=IMAGES),
+    rows(head_softmax, lambda x: x.softmax(-1), one, shapes=ODD_HEADS),
+    tokens(column_logsumexp, lambda x: x.logsumexp(0), one),
+    tokens(reverse_cumsum, lambda x: x.flip(-1).cumsum(-1).flip(-1), one, has_backward=False),
+    rows(channel_cumsum, lambda x: x.cumsum(1), one, shapes=IMAGES, has_backward=False),
+    tokens(column_logcumsumexp, lambda x: x.logcumsumexp(0), one, has_backward=False),
+    tokens(log_loss, functools.partial(F.binary_cross_entropy, **UNREDUCED), _probabilities),
+    tokens(
+        weighted_cross_entropy, lambda x, y: F.cross_entropy(x, y, _class_weights(x), **UNREDUCED), labelled
     ),
-    rows(bare_layer_norm, lambda x: F.layer_norm(x, x.shape[-1:], eps=EPS)),
-    rows(weight_norm, torch._weight_norm, lambda s, n: [n(*s), 1 + n(s[0], 1) / 4]),
-    rows(cosine, F.cosine_similarity, two),
-    rows(length, lambda x: torch.linalg.vector_norm(x, dim=-1)),
-    rows(frozen_batch_norm, F.batch_norm, _with_statistics, shapes=IMAGES, has_backward=False),
-    rows(log_sigmoid, F.logsigmoid),
-    rows(selu, F.selu),
-    rows(softsign, F.softsign),
-    rows(tanhshrink, F.tanhshrink, one),
-    rows(leaky_relu, lambda x: F.leaky_relu(x, 0.1)),
-    rows(erf, torch.erf, one),
-    rows(column_softmax, lambda x: x.softmax(0)),
-    rows(softmin, lambda x: F.softmin(x, -1)),
-    rows(column_cumsum, lambda x: x.cumsum(0), one, has_backward=False),
-    rows(running_maximum, lambda x: x.cummax(-1).values, one, has_backward=False),
-    rows(huber, functools.partial(F.huber_loss, delta=1.5, **UNREDUCED), two),
-    rows(
-        soft_margin,
-        lambda x, t: F.soft_margin_loss(x, t.to(x.dtype), **UNREDUCED),
-        lambda s, n: [2 * n(*s), n(*s).sign().int()],
+    tokens(
+        gaussian_loss,
+        functools.partial(F.gaussian_nll_loss, **UNREDUCED),
+        lambda s, n: [*two(s, n), (n(*s) / 2).exp()],
     ),
-    rows(poisson, functools.partial(F.poisson_nll_loss, **UNREDUCED), lambda s, n: [n(*s), n(*s).exp()]),
-    rows(
-        smoothed_cross_entropy, functools.partial(F.cross_entropy, label_smoothing=0.1, **UNREDUCED), labelled
+    tokens(
+        multilabel_loss,
+        functools.partial(F.multilabel_soft_margin_loss, **UNREDUCED),
+        lambda s, n: [2 * n(*s), n(*s).sigmoid()],
     ),
-    rows(average_pool, lambda x: F.avg_pool2d(x, 3, 1, 1), one, shapes=IMAGES),
-    rows(
-        depthwise_convolution,
-        lambda x, w, b: F.conv1d(x, w, b, padding=3, groups=len(w)),
-        _with_taps,
-        shapes=SIGNALS,
-    ),
-    fused(geglu, two, "fp16", "long"),
-    fused(gated_rms_norm, lambda s, n: [*weighted(s, n), 2 * n(*s)], "bf16", "long"),
-    fused(banded_softmax, one, "bf16", "short"),
-    fused(adam_step, lambda s, n: [n(*s), n(*s), n(*s), n(*s).exp()], "fp32", "short", has_backward=False),
+    rows(batched_product, lambda a, b: a @ b.mT, two, shapes=ODD_HEADS),
+    tokens(lerp, lambda start, end: torch.lerp(start, end, 0.3), two),
+    fused(norm_then_gelu, affine, "bf16", "long", shapes=TOKENS),
+    fused(squared_relu_gate, two, "fp16", "short", shapes=TOKENS),
+    fused(distillation, two, "fp32", "long", shapes=TOKENS),
+    fused(capped_cross_entropy, labelled, "bf16", "long", shapes=TOKENS),
 ]
