@@ -37,6 +37,7 @@ INSTRUMENTATION = (
     "-g1",
     "-Wl,--build-id",
     "-fno-optimize-sibling-calls",
+    "-fno-plt",  # a call for every access can ill afford a second jump
     "-fsanitize=thread",
     "--param=tsan-distinguish-volatile=1",
     "--param=tsan-instrument-func-entry-exit=0",
