@@ -89,3 +89,11 @@ def _measurement() -> Any:
 
 def change_hypothesis_settings(test: Any, change: Callable[[Any], Any]) -> None:
     test._hypothesis_internal_use_settings = change(test._hypothesis_internal_use_settings)
+
+
+def find_fixtures_early(session: pytest.Session) -> None:
+    """Do pytest's own slow part of starting a session now, and leave other plugins' parts for their turn."""
+    hooks: list[Any] = session.config.hook.pytest_sessionstart.get_hookimpls()
+    for hook in (each for each in hooks if each.plugin_name == "fixtures"):
+        hook.function(session)
+        hook.function = lambda session: None

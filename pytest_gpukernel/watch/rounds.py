@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from gpukernel.core.processes import Channel, die_with_parent
-from pytest_gpukernel import devices, options, records, roles, selection
+from pytest_gpukernel import _compat, devices, options, records, roles, selection
 from pytest_gpukernel.isolation import process
 from pytest_gpukernel.isolation.runner import CHANNEL
 from pytest_gpukernel.watch import preloading
@@ -95,6 +95,13 @@ class _Runner(_Waiting):
                 request = Request.of("kernel", "__global__ void k() {}", "k")
                 toolchain("nvidia").compile_request(request, device.info.arch)
 
+    def _warm_gemm(self) -> None:
+        """An empty problem needs no kernel, and loads the check's own."""
+        from gpukernel import Gemm, check_gemm
+
+        for place in devices.places(self._config).values():
+            check_gemm(devices.any_device(self._config, place), lambda *_: None, Gemm(0, 0, 0))
+
     def _warm_torch(self) -> None:
         ones = importlib.import_module("torch").ones(8, 8, device="cuda")
         (ones @ ones).cpu()  # which loads cuBLAS
@@ -135,6 +142,7 @@ class _Round(_Waiting):
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None, None, None]:
         self._channel.send("started")
+        _compat.find_fixtures_early(session)
         self._obey(self._channel)
         if self._runner:
             self._runner.send(self._orders)
