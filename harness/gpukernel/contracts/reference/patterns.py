@@ -78,6 +78,8 @@ def pattern_of(verdict: Verdict, inputs: Inputs) -> tuple[str | None, str]:
             "an index is repeated",
             f"a tie may go either way, but each index comes once; see {_rows(wrong, output.shape)}",
         )
+    if stalled := _stalled(verdict):
+        return stalled
     rows = np.flatnonzero(wrong.any(axis=1))
     place = None if mismatch.kind in ("bias", "spread") else _place(wrong, output.shape)
     studied = rows[: max(_MOST_STUDIED // wrong.shape[1], 1)]
@@ -98,6 +100,27 @@ def pattern_of(verdict: Verdict, inputs: Inputs) -> tuple[str | None, str]:
         value = _wrong_scale(mismatch.figure, "on the whole, ")
     found = [each for each in (value, place) if each]
     return found[0][0] if found else None, "; ".join(detail for _, detail in found)
+
+
+def _stalled(verdict: Verdict) -> Pattern | None:
+    """A total that is rounded at every step stands still once its terms are under half a step."""
+    output, mismatch = verdict
+    form = output.element.format
+    if not form or math.prod(output.shape) > _MOST_STUDIED:
+        return None
+    arrays = [foreign.as_numpy(each) for each in (mismatch.got, mismatch.expected, mismatch.wrong)]
+    for axis in range(len(output.shape)):
+        got, expected, wrong = (np.moveaxis(each, axis, 0) for each in arrays)
+        with np.errstate(all="ignore"):
+            terms, steps, wrong = np.diff(expected, axis=0), np.diff(got, axis=0), wrong[1:]
+            shares = np.abs(terms / expected[1:]) / form.unit_roundoff
+            is_lost = (steps == 0) & (shares < 1) & (terms * (expected - got)[1:] > 0)
+        is_monotonic = any((sign * terms >= 0).all() and (sign * steps >= 0).all() for sign in (1, -1))
+        starts_right = (shares > 16).any() and wrong[shares > 16].mean() < 0.05
+        if is_monotonic and starts_right and wrong.sum() >= 16 and is_lost[wrong].mean() > 0.4:
+            detail = f"along axis {axis}, terms are too small to change a total in {output.element}"
+            return "a running total stalls", f"{detail}; hold it in a wider type"
+    return None
 
 
 @dataclass

@@ -46,6 +46,19 @@ def test_truncation_is_named(device):
     assert failure(device, run, lambda x: x.astype(bfloat16), [X]).cause == "the result is truncated"
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((2000, 8), 0), ((8, 2000), 1)])
+def test_a_total_that_stalls_is_named(device, shape, axis):
+    x = np.abs(normal(bfloat16, shape)[0])
+    reference = wide(lambda x: x.cumsum(axis))
+    error = failure(device, on_host(lambda x: x.astype(bfloat16).cumsum(axis)), reference, [x])
+    assert error.cause == "a running total stalls" and f"axis {axis}" in str(error)
+    for other in (
+        lambda x: 0.5 * reference(x),
+        lambda x: np.concatenate([reference(half) for half in np.split(x, 2, axis)], axis),
+    ):
+        assert failure(device, on_host(other), reference, [x]).cause != error.cause
+
+
 def test_nan_on_a_masked_row_is_named(device):
     def kernel(x, keep):
         return softmax(np.where(keep, x, -np.inf))
