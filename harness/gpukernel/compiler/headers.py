@@ -35,9 +35,9 @@ def missing_vendor_header(log: str) -> str | None:
     return match[1] if match and _VENDOR_HEADER.fullmatch(match[1]) else None
 
 
-def first_header(request: Request) -> list[str]:
+def first_header(*, is_cuda: bool) -> list[str]:
     """nvcc includes the runtime's header unasked, and sources count on that."""
-    return ["-include", "cuda_runtime.h" if is_cuda_source(request) else "hip/hip_runtime.h"]
+    return ["-include", "cuda_runtime.h" if is_cuda else "hip/hip_runtime.h"]
 
 
 @functools.cache

@@ -71,6 +71,19 @@ def test_source_for_both_vendors_is_cuda_unless_it_reaches_hips_header(has_nvcc,
     assert (result(device, text), result(device, f"#define USE_ROCM\n{text}")) == (2, 1)
 
 
+def test_the_source_engine_takes_the_branch_that_nvcc_would():
+    text = """#if defined(USE_ROCM) || defined(__HIP_PLATFORM_AMD__)
+    #include <hip/hip_runtime.h>
+    #endif
+    #ifdef __HIPCC__
+    __global__ void k(int* x) { *x = 1; }
+    #else
+    __global__ void k(int* x) { *x = 2; }
+    #endif"""
+    nvidia, amd = (open_device("cpu", arch=each, engine="source") for each in ("sm_80", "gfx942"))
+    assert [result(nvidia, text), result(nvidia, f"#define USE_ROCM\n{text}"), result(amd, text)] == [2, 1, 1]
+
+
 def test_a_choice_that_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="unknown engine 'sass'"):
         open_device("cpu", engine="sass")

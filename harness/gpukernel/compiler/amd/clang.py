@@ -57,7 +57,7 @@ def _compile(clang: Clang, request: Request, arch: Arch, unit: Path) -> Path:
         f"-isystem{headers.RUNTIME_HEADERS}",
         *_builtin_headers(clang),
         f"-idirafter{options.STANDARD_HEADERS}",
-        *headers.first_header(request),
+        *headers.first_header(is_cuda=headers.is_cuda_source(request)),
         *options.common_options(request, arch, unit.parent),
         *("-S", "-o", str(assembly), str(unit)),
     ]

@@ -50,4 +50,8 @@ def compile_function(program: Path, request: Request, arch: Arch) -> Binary:
 
 
 def _command(program: Path, request: Request, arch: Arch, scratch: Path) -> list[str]:
-    return [str(program), *options.common_options(request, arch, scratch), *headers.first_header(request)]
+    return [
+        str(program),
+        *options.common_options(request, arch, scratch),
+        *headers.first_header(is_cuda=headers.is_cuda_source(request)),
+    ]

@@ -24,7 +24,7 @@ def compile_kernel(library: Path, request: Request, arch: Arch) -> Binary:
     folders = (options.STANDARD_HEADERS, library.parents[1] / "include", headers.RUNTIME_HEADERS)
     arguments = [
         *(f"-isystem{folder}" for folder in folders),
-        *headers.first_header(request),
+        *headers.first_header(is_cuda=headers.is_cuda_source(request)),
         *("-include", "stdint.h", "-include", "assert.h", "-include", "math.h"),
     ]
     with scratch_folder() as scratch:

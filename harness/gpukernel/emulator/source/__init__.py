@@ -77,7 +77,13 @@ def _compiled(request: Request, arch: Arch, absent: Sequence[str], *, clamp_shif
         for name in (str(unit), *files):
             if name.endswith(".cu"):
                 source, name = name, f"{name}.ii"
-                reading = [compiler, "-E", "-x", "c++", *host.preprocessor_options(request, arch)]
+                reading = [
+                    compiler,
+                    "-E",
+                    "-x",
+                    "c++",
+                    *host.preprocessor_options(request, arch, source, scratch),
+                ]
                 run_compiler(
                     request, "g++", [*reading, f"-idirafter{scratch}/absent", source, "-o", name], scratch
                 )

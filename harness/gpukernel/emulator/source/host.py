@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from gpukernel.compiler import flags, headers
+from gpukernel.compiler.programs import run_compiler
 from gpukernel.compiler.records import Request
 from gpukernel.core.arch import Arch
 from gpukernel.core.errors import CompileError
@@ -65,17 +66,30 @@ def dialect(request: Request) -> str:
     return asked[-1] if asked else "-std=gnu++17"
 
 
-def preprocessor_options(request: Request, arch: Arch) -> list[str]:
-    is_cuda = headers.is_cuda_source(request)
+def preprocessor_options(request: Request, arch: Arch, source: str, scratch: Path) -> list[str]:
+    is_cuda = headers.is_cuda_source(request) or not _reaches_hip(request, arch, source, scratch)
     return [
         dialect(request),
         "-ftrack-macro-expansion=0",  # or what our macros expand to would count as a system header
         *(f"-D{macro}" for macro in _macros(arch, is_cuda)),
         *(f"-I{folder}" for folder in request.include_dirs),
         *(f"-isystem{folder}" for folder in (HEADERS, TWINS, headers.CUDA_HEADERS, headers.RUNTIME_HEADERS)),
-        *headers.first_header(request),
+        *headers.first_header(is_cuda=is_cuda),
         *_user_flags(request),
     ]
+
+
+def _reaches_hip(request: Request, arch: Arch, source: str, scratch: Path) -> bool:
+    """Source for both vendors names HIP's headers under a condition, which may not hold for NVIDIA."""
+    if arch.vendor == "amd":
+        return True
+    listing = [str(program()), "-M", "-MG", "-nostdinc", "-x", "c++", *_user_flags(request), source]
+    listing += [f"-D{macro}" for macro in _macros(arch, is_cuda=True)]
+    listing += [f"-I{folder}" for folder in (*request.include_dirs, scratch)]  # g++ insists on one
+    try:
+        return any(name.startswith("hip/") for name in run_compiler(request, "g++", listing, scratch).split())
+    except CompileError:  # a condition needs one of the headers that are left out
+        return True
 
 
 def link_options(request: Request) -> list[str]:
