@@ -170,6 +170,10 @@ class Recorder:
                 self._once("warm", "triton")
             self._note_libraries()
 
+    def pytest_unconfigure(self) -> None:
+        """A plugin may import much for its summary alone, as some releases of Hypothesis do."""
+        self._note_libraries()
+
     def _note_libraries(self) -> None:
         if new := [name for name in sys.modules.copy() if name not in self._modules]:
             self._modules.update(new)

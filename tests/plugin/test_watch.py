@@ -129,6 +129,21 @@ def test_it_survives_a_crash_and_a_hang(project, ctrl_c):
         assert eventually(lambda: not processes_in(session))
 
 
+def test_what_the_summary_imports_is_ready_in_the_next_round(project):
+    project.makeconftest("""
+    import sys
+    def pytest_terminal_summary(terminalreporter):
+        terminalreporter.line(f"ready: {'sched' in sys.modules}")
+        import sched
+    """)
+    project.makepyfile(test_it="def test_one(): pass")
+    with watching() as session:
+        session.verdicts()
+        assert "ready: False" in session.said
+        session.after("test_it.py", "def test_two(): pass")
+        assert "ready: True" in session.said
+
+
 def test_a_benchmark_shows_its_change_and_saving_loses_nothing(machine):
     timed = TIMED.replace('os.environ.get("TAKES", 100)', 'open("takes.txt").read()')
     machine.makepyfile(test_timed=timed)
