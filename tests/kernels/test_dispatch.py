@@ -1,5 +1,6 @@
 """What `gemm` refuses, picks and remembers. Nothing here needs a kernel to run."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,10 @@ from gpukernel import Gemm
 from gpukernel.configs import TARGETS, KernelConfig, supported_dtypes, validate_kernel_config
 from gpukernel.core import dtypes, journal
 from gpukernel.device.opening import open_compile_only
+from gpukernel.predictor import Predictor
 from gpukernel_kernels import _dispatch, candidates, choose, gemm, kernel_for, plain_gemm
+from gpukernel_kernels.hopper.member import Member
+from gpukernel_models import model_dir
 
 PROBLEM = Gemm(40, 24, 32, dtype="fp16")
 SMALL = KernelConfig(
@@ -164,3 +168,17 @@ def test_which_family_gets_a_problem(target, problem, pipelines):
     device = open_compile_only(target)
     assert {each.pipeline for each in candidates(problem, device)} == pipelines
     assert (choose(problem, device) is None) == (not pipelines)
+
+
+@pytest.mark.parametrize(("card", "swept"), [("NVIDIA H100 80GB HBM3", "bf16"), ("NVIDIA H200", "fp16")])
+@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+def test_each_card_gets_the_model_that_was_measured_on_it(card, swept, dtype, monkeypatch):
+    device = open_compile_only("sm_90")
+    monkeypatch.setattr(device, "info", replace(device.info, name=card))
+    folder = model_dir(f"gemm_universal_{swept}_sm90")
+    assert json.loads((folder / "train_manifest.json").read_text())["card"] == card
+    for m in (3, 40, 333, 900):
+        problem = Gemm(m, 4096, 7168, dtype=swept)
+        best = Predictor(folder).select_best(problem, configs := candidates(problem, device))
+        chosen = choose(Gemm(m, 4096, 7168, dtype=dtype), device)
+        assert Member.of(chosen) == Member.of(next(each for each in configs if each.id == best))

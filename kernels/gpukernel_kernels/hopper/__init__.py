@@ -42,7 +42,7 @@ def candidates(problem: Gemm, device: Device, *, fast: bool = False) -> list[Ker
 def choose(problem: Gemm, device: Device, *, fast: bool = False) -> KernelConfig:
     """The member that a trained model, or else the rule of thumb, expects to be fastest."""
     configs = candidates(problem, device, fast=fast)
-    learnt = None if fast else learned.fastest(problem, configs, device.info.multiprocessors)
+    learnt = None if fast else learned.fastest(problem, configs, device.info)
     return learnt or configs[0]
 
 

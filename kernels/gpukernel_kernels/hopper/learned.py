@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from gpukernel.configs import KernelConfig
 from gpukernel.core.gemm import Gemm
+from gpukernel.device.backend import DeviceInfo
 from gpukernel_models import model_dir
 
 if TYPE_CHECKING:
@@ -18,19 +19,21 @@ if TYPE_CHECKING:
 _SWEPT = {("bf16", "bf16", None), ("fp16", "fp16", None), ("fp8", "bf16", "tensor"), ("fp8", "bf16", None)}
 
 
-def fastest(problem: Gemm, configs: Sequence[KernelConfig], sm_count: int) -> KernelConfig | None:
+def fastest(problem: Gemm, configs: Sequence[KernelConfig], card: DeviceInfo) -> KernelConfig | None:
     """None where no model is known to beat the rule of thumb."""
     is_swept = (problem.dtype, problem.out_dtype, problem.scales) in _SWEPT
     if not is_swept or (problem.layout, problem.batch) != ("rcr", 1):
         return None
     from gpukernel.predictor import PredictorWarning
 
-    if problem.dtype == "fp16":  # the kernel runs as it does in bf16, whose model knows more members
-        problem = replace(problem, dtype="bf16", out_dtype="bf16")
+    if problem.dtype != "fp8":
+        # The kernel is as fast in either 16-bit type, so the sweep from the same card serves both.
+        swept = "fp16" if "H200" in card.name else "bf16"
+        problem = replace(problem, dtype=swept, out_dtype=swept)
     predictor = _predictor(problem.dtype)
     spans = ((getattr(problem, axis), predictor.spec["ranges"][axis.upper()]) for axis in "mnk")
     is_in_range = all(low <= size <= high for size, (low, high) in spans)
-    if not is_in_range or sm_count != predictor.spec["hardware"]["num_cus"]:
+    if not is_in_range or card.multiprocessors != predictor.spec["hardware"]["num_cus"]:
         return None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PredictorWarning)  # about a tile that no sweep happened to hold
