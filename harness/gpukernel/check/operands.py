@@ -119,8 +119,8 @@ class Operands(dict[str, Guarded]):
         if device.compile_only:
             raise CompiledOnly
         launched = device.launches != launches
-        tools.add(*afterwards)
         picture = judge(returned)
+        tools.add(*afterwards)  # last, as they fill the SMs that a contract's longer step leaves idle
         tally, watches = tools.findings(len(operands))
         outcome = Outcome(picture.tally if picture else tally, launched=launched, picture=picture)
         outcome.races = [_among(operands, each) for each in seen if each.hint]

@@ -43,7 +43,7 @@ _TALLY = struct.Struct(f"<9Q{MAP_ROWS * MAP_COLUMNS}I")
 _WATCH = struct.Struct("<34Q")
 _SPECIALS = ("ieee", "fn", "fnuz", None)
 _WORD, _INDEX = 2**64 - 1, 2**44 - 1
-_BLOCK, _BLOCKS_PER_SM = (32, 8, 1), 3  # as the kernel's launch bounds have them
+_BLOCK, _BLOCKS_PER_SM = (32, 8, 1), 2  # of the three that fit, so that two steps overlap
 _NO_NUMBERS = (0,) * 5
 
 

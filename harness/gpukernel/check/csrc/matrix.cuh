@@ -87,7 +87,7 @@ __device__ inline Index cdiv(Index a, Index b) { return (a + b - 1) / b; }
 template <class Visit> __device__ inline void for_each(Index lines, Index length, Visit visit) {
   if (!lines || !length) return;
   const Index teams = gridDim.x * blockDim.y, share = 1 + lines * length / (2 * teams * blockDim.x);
-  const Index piece = teams == 1 ? length : blockDim.x * least_of(share, 32), pieces = cdiv(length, piece);
+  const Index piece = teams == 1 ? length : blockDim.x * least_of(share, 16), pieces = cdiv(length, piece);
   for (Index item = blockIdx.x * blockDim.y + threadIdx.y; item < lines * pieces; item += teams) {
     const Index line = item / pieces, start = (item - line * pieces) * piece;
     visit(line, start + threadIdx.x, least_of(start + piece, length));
