@@ -1,7 +1,7 @@
 """How long ranking and picking take: python benchmarks/predictor.py [--live]
 
 `--live` needs an H100 or H200. It times every candidate on the layers that hopper.py draws, whose N and K are
-in no sweep, and scores the models' picks.
+in no sweep, and scores the picks of `gemm`.
 """
 
 import argparse
@@ -13,11 +13,11 @@ import warnings
 from held_out import draw_layers
 
 from gpukernel import Gemm, open_device
-from gpukernel.audit import check_model_live
 from gpukernel.check import random_operands
 from gpukernel.device import open_compile_only
 from gpukernel.predictor import Predictor
-from gpukernel_kernels import choose, family, gemm
+from gpukernel.tuning import measuring, scores
+from gpukernel_kernels import candidates, choose, family, gemm
 from gpukernel_models import model_dir
 
 SIDES, WAVES = (32, 64, 128, 256), (1, 2, 4)
@@ -51,11 +51,18 @@ def picking():
     return picked - given < 1e-5
 
 
+def efficiency(device, problem):
+    """The speed of the member that `gemm` picks, over that of the best candidate."""
+    configs = family.configs_for(problem, device)
+    found = measuring.measure(device, family, measuring.Task(problem, configs), measuring.Job(""))
+    picked = found[candidates(problem, device).index(choose(problem, device))]
+    return min(each.seconds for each in found) / picked.seconds
+
+
 def live(dtype, seed):
-    shapes = draw_layers(seed, 48)
+    shapes, device = draw_layers(seed, 48), open_device()
     problems = [Gemm(*shape, dtype=dtype, scales="tensor" if dtype == "fp8" else None) for shape in shapes]
-    folder = model_dir(f"gemm_universal_{dtype}_sm90")
-    figures = check_model_live(open_device(), folder, family, problems, mean=0, p10=0)
+    figures = scores.summary([efficiency(device, each) for each in problems])
     print(f"{dtype}, live: mean {figures['mean']:.1%}, tenth percentile {figures['p10']:.1%}", flush=True)
     return figures["mean"] >= 0.985 and figures["p10"] >= 0.96
 
