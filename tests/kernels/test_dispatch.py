@@ -170,15 +170,22 @@ def test_which_family_gets_a_problem(target, problem, pipelines):
     assert (choose(problem, device) is None) == (not pipelines)
 
 
-@pytest.mark.parametrize(("card", "swept"), [("NVIDIA H100 80GB HBM3", "bf16"), ("NVIDIA H200", "fp16")])
-@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
-def test_each_card_gets_the_model_that_was_measured_on_it(card, swept, dtype, monkeypatch):
+@pytest.mark.parametrize(
+    ("card", "dtype", "model"),
+    [
+        ("NVIDIA H100 80GB HBM3", "fp16", "bf16_sm90"),
+        ("NVIDIA H100 80GB HBM3", "fp8", "fp8_sm90"),
+        ("NVIDIA H200", "bf16", "fp16_sm90"),
+        ("NVIDIA H200", "fp8", "fp8_sm90_h200"),
+    ],
+)
+def test_each_card_gets_the_model_that_was_measured_on_it(card, dtype, model, monkeypatch):
     device = open_compile_only("sm_90")
     monkeypatch.setattr(device, "info", replace(device.info, name=card))
-    folder = model_dir(f"gemm_universal_{swept}_sm90")
+    folder = model_dir(f"gemm_universal_{model}")
     assert json.loads((folder / "train_manifest.json").read_text())["card"] == card
     for m in (3, 40, 333, 900):
-        problem = Gemm(m, 4096, 7168, dtype=swept)
+        problem = Gemm(m, 4096, 7168, dtype=model.partition("_")[0])
         best = Predictor(folder).select_best(problem, configs := candidates(problem, device))
         chosen = choose(Gemm(m, 4096, 7168, dtype=dtype), device)
         assert Member.of(chosen) == Member.of(next(each for each in configs if each.id == best))

@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from gpukernel.predictor import Predictor
 
 _SWEPT = {("bf16", "bf16", None), ("fp16", "fp16", None), ("fp8", "bf16", "tensor"), ("fp8", "bf16", None)}
+# By whether the card is an H200, and whether inputs have 8 bits. The kernel is as fast in fp16 as in bf16.
+_MODELS = {
+    (False, False): "bf16_sm90",
+    (False, True): "fp8_sm90",
+    (True, False): "fp16_sm90",
+    (True, True): "fp8_sm90_h200",
+}
 
 
 def fastest(problem: Gemm, configs: Sequence[KernelConfig], card: DeviceInfo) -> KernelConfig | None:
@@ -26,11 +33,9 @@ def fastest(problem: Gemm, configs: Sequence[KernelConfig], card: DeviceInfo) ->
         return None
     from gpukernel.predictor import PredictorWarning
 
+    predictor = _predictor(_MODELS["H200" in card.name, problem.dtype == "fp8"])
     if problem.dtype != "fp8":
-        # The kernel is as fast in either 16-bit type, so the sweep from the same card serves both.
-        swept = "fp16" if "H200" in card.name else "bf16"
-        problem = replace(problem, dtype=swept, out_dtype=swept)
-    predictor = _predictor(problem.dtype)
+        problem = replace(problem, dtype=predictor.spec["dtype"], out_dtype=predictor.spec["dtype"])
     spans = ((getattr(problem, axis), predictor.spec["ranges"][axis.upper()]) for axis in "mnk")
     is_in_range = all(low <= size <= high for size, (low, high) in spans)
     if not is_in_range or card.multiprocessors != predictor.spec["hardware"]["num_cus"]:
@@ -45,7 +50,7 @@ def fastest(problem: Gemm, configs: Sequence[KernelConfig], card: DeviceInfo) ->
 
 
 @functools.cache
-def _predictor(dtype: str) -> Predictor:
+def _predictor(name: str) -> Predictor:
     from gpukernel.predictor import Predictor
 
-    return Predictor(model_dir(f"gemm_universal_{dtype}_sm90"))
+    return Predictor(model_dir(f"gemm_universal_{name}"))

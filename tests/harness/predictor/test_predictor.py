@@ -20,7 +20,7 @@ NESTED = {
     "warp_tile": {"m2": 32, "n2": 32, "k2": 8},
 }
 KERNEL = {"tile_m": 64, "tile_n": 128, "tile_k": 128}
-SHIPPED = ["bf16_sm90", "fp16_sm90", "fp8_sm90", "fp8_gfx942", "fp8_gfx950", "fp16_gfx950"]
+SHIPPED = ["bf16_sm90", "fp16_sm90", "fp8_sm90", "fp8_sm90_h200", "fp8_gfx942", "fp8_gfx950", "fp16_gfx950"]
 quietly = pytest.mark.filterwarnings("ignore::gpukernel.predictor.PredictorWarning")
 
 
