@@ -93,7 +93,7 @@ def test_the_wheel_installs_only_our_four_names(python):
     packages = {path.parent.name for path in site.glob("*/py.typed")}
     assert packages == {"gpukernel", "gpukernel_kernels", "gpukernel_models", "pytest_gpukernel"}
     assert {path.name for path in site.iterdir() if "." not in path.name} == packages
-    assert len(list(site.glob("gpukernel_models/*/*.gz"))) == 6
+    assert len(list(site.glob("gpukernel_models/*/*.gz"))) == 7
     assert "emulator" in run(python.with_name("gpukernel"), "info").stdout
 
 
