@@ -87,6 +87,21 @@ def test_ctrl_c_leaves_an_endless_kernel(cpu, ctrl_c):
         kernel(7, x, grid=1, block=1)
 
 
+def test_ctrl_c_is_not_lost_while_a_kernel_calls_the_engine(cpu, ctrl_c):
+    source = """__global__ void k(const int* next, int* end) {
+      int at = 0;
+      for (long long step = 0; step < 2000000000; ++step) at = next[at];
+      *end = at + 1;
+    }"""
+    kernel, x = cpu.kernel(source, "k"), cpu.empty(2, "int32")
+    for _ in range(12):
+        x.fill(0)
+        threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            kernel(x, x[1:], grid=1, block=1)
+        assert x.numpy()[1] == 0
+
+
 def test_inline_ptx_is_unsupported_only_where_it_is_reached(cpu):
     x, named = cpu.empty(1, "int32"), r"inline PTX \(`mov.u32` at <source>:2\)"
     with pytest.raises(Unsupported, match=named):

@@ -1,5 +1,6 @@
 // Turns what goes wrong in a kernel into a record, and leaves the launch with the process intact.
 #include <dlfcn.h>
+#include <sys/syscall.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -89,19 +90,36 @@ static bool same_library(const void* one, const void* other) {
     return dladdr(one, &first) && dladdr(other, &second) && first.dli_fbase == second.dli_fbase;
 }
 
-static void on_interrupt(const ucontext_t& context) {
+// A loop with no barrier never makes the engine look, so an interrupt that was put off comes again.
+// These are raw system calls, as a handler may not allocate.
+static int reminder = -1;
+
+static void start_reminding() {
+    if (reminder >= 0) return;
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID, event.sigev_signo = SIGINT, event._sigev_un._tid = syscall(SYS_gettid);
+    const itimerspec every_millisecond{{0, 1000000}, {0, 1000000}};
+    if (!syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &reminder)) syscall(SYS_timer_settime, reminder, 0, &every_millisecond, nullptr);
+}
+
+static void stop_reminding() {
+    if (reminder >= 0) syscall(SYS_timer_delete, reminder), reminder = -1;
+}
+
+static void on_interrupt(const ucontext_t& context, bool is_reminder) {
     if (!pthread_equal(live.host_thread, pthread_self())) return void(pthread_kill(live.host_thread, SIGINT));
-    live.interrupts = live.interrupts + 1;
+    live.interrupts = live.interrupts + !is_reminder;
     // Leaving malloc, printf or our own lists half done is the last resort; the engine also looks.
     const void *instruction = instruction_of(context), *engine = *(void**)live.grid;
     const bool delicate = same_library(instruction, (void*)fflush) || same_library(instruction, &live) ||
                           same_library(instruction, engine);
     if (way_out && (!delicate || live.interrupts > 1)) stop(Failure::interrupted, "interrupted");
+    if (way_out) start_reminding();
 }
 
 static void on_signal(int number, siginfo_t* info, void* raw_context) {
     const ucontext_t& context = *(ucontext_t*)raw_context;
-    if (number == SIGINT) return on_interrupt(context);
+    if (number == SIGINT) return on_interrupt(context, reminder >= 0 && info->si_code == SI_TIMER);
     if (!way_out || info->si_code <= 0) {  // another thread's crash, or sent by kill
         sigaction(number, &previous[number], nullptr);
         if (info->si_code <= 0) raise(number);
@@ -141,6 +159,7 @@ void Grid::run() {
         sigaction(SIGINT, &previous[SIGINT], nullptr);
     races::begin_launch(launch, schedule.watch);
     contain([](void* grid) { ((Grid*)grid)->execute(); }, this);
+    stop_reminding();
     for (int number : SIGNALS) sigaction(number, &previous[number], nullptr);
     finish();
     races::end_launch();
