@@ -74,16 +74,11 @@ def _compiled(request: Request, arch: Arch, absent: Sequence[str], *, clamp_shif
             write_atomically(scratch / "absent" / header, "", durable=False)
         inputs, is_instrumented, has_shifts = [], False, False
         files, shared = link_inputs(request, scratch)
+        sources = [name for name in (str(unit), *files) if name.endswith(".cu")]
+        reading = [compiler, "-E", "-x", "c++", *host.preprocessor_options(request, arch, sources, scratch)]
         for name in (str(unit), *files):
-            if name.endswith(".cu"):
+            if name in sources:
                 source, name = name, f"{name}.ii"
-                reading = [
-                    compiler,
-                    "-E",
-                    "-x",
-                    "c++",
-                    *host.preprocessor_options(request, arch, source, scratch),
-                ]
                 run_compiler(
                     request, "g++", [*reading, f"-idirafter{scratch}/absent", source, "-o", name], scratch
                 )

@@ -66,8 +66,9 @@ def dialect(request: Request) -> str:
     return asked[-1] if asked else "-std=gnu++17"
 
 
-def preprocessor_options(request: Request, arch: Arch, source: str, scratch: Path) -> list[str]:
-    is_cuda = headers.is_cuda_source(request) or not _reaches_hip(request, arch, source, scratch)
+def preprocessor_options(request: Request, arch: Arch, sources: list[str], scratch: Path) -> list[str]:
+    """The same for all of `sources`: they are HIP if one is."""
+    is_cuda = headers.is_cuda_source(request) or not _reaches_hip(request, arch, sources, scratch)
     return [
         dialect(request),
         "-ftrack-macro-expansion=0",  # or what our macros expand to would count as a system header
@@ -79,11 +80,11 @@ def preprocessor_options(request: Request, arch: Arch, source: str, scratch: Pat
     ]
 
 
-def _reaches_hip(request: Request, arch: Arch, source: str, scratch: Path) -> bool:
+def _reaches_hip(request: Request, arch: Arch, sources: list[str], scratch: Path) -> bool:
     """Source for both vendors names HIP's headers under a condition, which may not hold for NVIDIA."""
     if arch.vendor == "amd":
         return True
-    listing = [str(program()), "-M", "-MG", "-nostdinc", "-x", "c++", *_user_flags(request), source]
+    listing = [str(program()), "-M", "-MG", "-nostdinc", "-x", "c++", *_user_flags(request), *sources]
     listing += [f"-D{macro}" for macro in _macros(arch, is_cuda=True)]
     listing += [f"-I{folder}" for folder in (*request.include_dirs, scratch)]  # g++ insists on one
     try:
