@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 from gpukernel.compiler.records import Request
 from gpukernel.core.dtypes import DType
-from gpukernel.core.journal import Dim3
 from gpukernel.device import Array, Device
 from gpukernel.device.backend import Launch, Transfer
 
@@ -103,8 +102,8 @@ class Tools:
         """Start the steps in the queue."""
         while self._jobs:
             (jobs, sizes), self._jobs = zip(*self._jobs[:_MOST_JOBS], strict=True), self._jobs[_MOST_JOBS:]
-            launch = _launch(min(max(sizes) // 256 + 1, self._most_blocks), len(jobs), self._block)
-            self._kernel.start_packed(self.problem + b"".join(jobs), launch)
+            grid = min(max(sizes) // 256 + 1, self._most_blocks), len(jobs), 1
+            self._kernel.start_packed(self.problem + b"".join(jobs), Launch(grid, self._block, 0, 0, None))
 
     def watch(self, index: int) -> int:
         """Where the findings on an operand go."""
@@ -136,11 +135,6 @@ class Tools:
         )
         box = (~top & _WORD, bottom, ~left & _WORD, right)
         return Tally(wrong, unchanged, not_finite, signature, ~worst & _INDEX, box, cells), watches
-
-
-@functools.lru_cache(maxsize=256)
-def _launch(blocks: int, jobs: int, block: Dim3) -> Launch:
-    return Launch((blocks, jobs, 1), block, 0, 0, None)
 
 
 _of_thread = threading.local()
