@@ -162,8 +162,8 @@ class Recorder:
                 self._once("outputs", str(_compat.base_temporary_folder(self._config)))
             if markers.is_ours(item) and records.of(item).get("mode") in ("hardware", "emulated"):
                 self._once("warm", "device")
-            if "gpukernel.contracts.gemm.contract" in sys.modules:
-                self._once("warm", "gemm")
+                if "gpukernel.contracts.gemm.contract" in sys.modules:
+                    self._once("warm", "gemm")
             if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
                 self._once("warm", "torch")
             if "triton.compiler.compiler" in sys.modules:
