@@ -96,8 +96,8 @@ def test_ctrl_c_is_not_lost_while_a_kernel_calls_the_engine(cpu, ctrl_c):
     kernel, x = cpu.kernel(source, "k"), cpu.empty(2, "int32")
     for _ in range(12):
         x.fill(0)
-        threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
             kernel(x, x[1:], grid=1, block=1)
         assert x.numpy()[1] == 0
 
