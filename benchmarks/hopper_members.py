@@ -3,7 +3,7 @@
     python benchmarks/hopper_members.py [--modes bf16 fp8 ...] [--jobs N]
 
 A member is built in one way for a single wave and in another for several, so it gets a ragged problem of each
-kind. On an H100 this takes some minutes, mostly to compile. The exit status is 1 if a member fails.
+kind. Most of the time goes to compiling some 17,000 kernels. The exit status is 1 if a member fails.
 """
 
 from __future__ import annotations
