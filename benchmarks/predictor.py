@@ -23,6 +23,7 @@ from gpukernel_models import model_dir
 SIDES, WAVES = (32, 64, 128, 256), (1, 2, 4)
 SPACE = {"tile_m": SIDES, "tile_n": SIDES, "tile_k": SIDES, "warp_m": WAVES, "warp_n": WAVES}
 SPACE |= {"pipeline": ("compv3", "mem"), "pad_m": (0, 1), "persistent": (0, 1)}
+LEADERS = 10
 
 
 def least(call, number):
@@ -51,20 +52,35 @@ def picking():
     return picked - given < 1e-5
 
 
-def efficiency(device, problem):
-    """The speed of the member that `gemm` picks, over that of the best candidate."""
+def efficiencies(device, problem):
+    """The speed of the member that `gemm` picks over that of the best candidate: at first, and timed again.
+
+    The least of many noisy times is too low, which closer timing of the leaders shows.
+    """
     configs = family.configs_for(problem, device)
-    found = measuring.measure(device, family, measuring.Task(problem, configs), measuring.Job(""))
-    picked = found[candidates(problem, device).index(choose(problem, device))]
-    return min(each.seconds for each in found) / picked.seconds
+    picked = candidates(problem, device).index(choose(problem, device))
+
+    def seconds(places, job):
+        found = measuring.measure(
+            device, family, measuring.Task(problem, [configs[at] for at in places]), job
+        )
+        return {at: each.seconds for at, each in zip(places, found, strict=True)}
+
+    first = seconds(range(len(configs)), measuring.Job(""))
+    leaders = sorted({picked, *sorted(first, key=first.get)[:LEADERS]})
+    again = seconds(leaders, measuring.Job("", budget=10 * measuring.Job.budget))
+    return [min(each.values()) / each[picked] for each in (first, again)]
 
 
 def live(dtype, seed):
     shapes, device = draw_layers(seed, 48), open_device()
     problems = [Gemm(*shape, dtype=dtype, scales="tensor" if dtype == "fp8" else None) for shape in shapes]
-    figures = scores.summary([efficiency(device, each) for each in problems])
-    print(f"{dtype}, live: mean {figures['mean']:.1%}, tenth percentile {figures['p10']:.1%}", flush=True)
-    return figures["mean"] >= 0.985 and figures["p10"] >= 0.96
+    first, again = map(scores.summary, zip(*(efficiencies(device, each) for each in problems), strict=True))
+    for label, figures in (("live", first), ("with the leaders timed again", again)):
+        print(
+            f"{dtype}, {label}: mean {figures['mean']:.1%}, tenth percentile {figures['p10']:.1%}", flush=True
+        )
+    return first["mean"] >= 0.985 and first["p10"] >= 0.96
 
 
 def main():
