@@ -31,7 +31,6 @@ CHANNEL = pytest.StashKey[Channel]()  # to the supervisor, in a runner that coll
 
 def serve_after_fork(session: pytest.Session, channel: Channel, files: list[int]) -> NoReturn:
     try:
-        die_with_parent()
         gc.freeze()  # or each collection would copy the pages that the two processes share
         _compat.disown_fixtures(session)  # they belong to the supervisor
         Runner(session, channel, files).serve()

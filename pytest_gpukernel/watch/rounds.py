@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
-from gpukernel.core.processes import Channel, die_with_parent
+from gpukernel.core.processes import Channel
 from pytest_gpukernel import _compat, devices, options, records, roles, selection
 from pytest_gpukernel.isolation import process
 from pytest_gpukernel.isolation.runner import CHANNEL
@@ -29,7 +29,6 @@ class Orders(NamedTuple):
 
 def begin(config: pytest.Config, channel: Channel, log: str, graph: Graph, seed: int, *, ahead: bool) -> None:
     """Make this fork of the watcher a round. One that is `ahead` of its orders has time to start a runner."""
-    die_with_parent()
     gc.freeze()
     os.environ[roles.WATCHED] = log
     runner = process.RunnerProcess() if ahead and graph.to_warm else None

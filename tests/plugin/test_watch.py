@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from gpukernel.bench import results
-from tests.harness.core.test_workers import eventually
+from tests.harness.core.test_workers import eventually, running
 from tests.plugin.test_timing import TIMED
 
 
@@ -54,8 +54,8 @@ def processes_in(session):
     found = []
     for path in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
-            state, _, _, leader, *_ = path.read_text().rpartition(")")[2].split()
-            found += [path] * (int(leader) == session.process.pid and state != "Z")
+            if os.getsid(pid := int(path.parent.name)) == session.process.pid and running(pid):
+                found.append(path.read_text())
     return found
 
 
@@ -101,7 +101,7 @@ def test_a_save_reruns_what_it_affects_with_the_last_failure_first(project, ctrl
         assert session.after("pytest.ini", "[pytest]\naddopts = -k new") == [("new", "PASSED")]
         os.write(session.terminal, b"\x03")
         assert session.process.wait(20) == 0
-        assert processes_in(session) == []
+        assert eventually(lambda: not processes_in(session)), processes_in(session)
 
 
 def test_it_survives_a_crash_and_a_hang(project, ctrl_c):
@@ -126,7 +126,7 @@ def test_it_survives_a_crash_and_a_hang(project, ctrl_c):
         session.after("fault.txt", "nothing")
         assert re.search("cancelled by a save.*1 passed", session.said, re.DOTALL)
         session.process.send_signal(signal.SIGKILL)
-        assert eventually(lambda: not processes_in(session))
+        assert eventually(lambda: not processes_in(session)), processes_in(session)
 
 
 def test_what_the_summary_imports_is_ready_in_the_next_round(project):

@@ -58,6 +58,8 @@ def any_readable(channels: Iterable[Channel], patience: float) -> bool:
 class Child:
     """A process and the channel to it. Start it with `spawn` or `fork`; its own end is descriptor `far`."""
 
+    pid = 0  # until it has started, and in its own copy
+
     def __init__(self) -> None:
         near, self._far = socket.socketpair()
         self.channel, self.far = Channel(near.detach()), self._far.fileno()
@@ -82,12 +84,16 @@ class Child:
                 kill_group_on_hangup(watched, self.pid)
 
     def fork(self) -> Channel | None:
-        """Returns the child's end of the channel in the child, and None here."""
+        """Returns None here, and its end of the channel in the child, which dies when this process does."""
+        parent = os.getpid()
         with self._far, warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # of threads that the child does not need
             self.pid = os.fork()
             if self.pid:
                 return None
+            die_with_parent()
+            if os.getppid() != parent:  # it went before that signal was asked for
+                os._exit(0)
             self.channel.close()
             return Channel(self._far.detach())
 
@@ -102,6 +108,8 @@ class Child:
 
     def wait(self, patience: float) -> int | None:
         """The exit status, or None if it still runs after that long."""
+        if not self.pid:  # which would stand for the whole process group
+            return 0
         deadline, pause = time.monotonic() + patience, 0.0005
         while self._status is None:
             if self._process:

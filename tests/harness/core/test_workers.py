@@ -11,6 +11,8 @@ from gpukernel.core.workers import run_tasks
 
 from . import worker_tasks
 
+PF_EXITING = 4
+
 
 def eventually(condition):
     deadline = time.monotonic() + 20
@@ -20,8 +22,9 @@ def eventually(condition):
 
 
 def running(pid):
+    """Not by its state: Linux may take many seconds over a killed process before it is a zombie."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return not int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[6]) & PF_EXITING
     except (FileNotFoundError, ProcessLookupError):
         return False
 
