@@ -1,13 +1,13 @@
-import contextlib
 import os
 import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+
+from tests.harness.core.test_workers import eventually, running
 
 TEN_TESTS = """
 import pytest
@@ -218,12 +218,7 @@ def test_no_process_outlives_pytest(project, ctrl_c, sign):
         (os.killpg if sign == signal.SIGINT else os.kill)(run.pid, sign)
         output = run.communicate(timeout=5)[0]
     assert (b"KeyboardInterrupt" in output and run.returncode == 2) or sign == signal.SIGKILL
-    with contextlib.suppress(OSError):  # it has gone
-        for _ in range(100):
-            if Path(f"/proc/{pid}/stat").read_text().split()[2] == "Z":
-                return
-            time.sleep(0.02)
-        pytest.fail("the runner lives on")
+    assert eventually(lambda: not running(pid), patience=2)  # before the kernel ends by itself
 
 
 def test_a_crash_under_hypothesis_names_the_example(project):

@@ -14,8 +14,8 @@ from . import worker_tasks
 PF_EXITING = 4
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 20
+def eventually(condition, patience=20):
+    deadline = time.monotonic() + patience
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.02)
     return condition()
