@@ -300,3 +300,18 @@ def test_each_test_runs_on_the_card_and_on_its_imitation(machine):
         "pytest *::test_fault * --gpukernel-backend=cpu --gpukernel-arch=sm_90",
     ]
     machine.run_pytest("-k", "test_fault").stdout.fnmatch_lines(advice)
+
+
+def test_the_compilers_are_imported_only_after_the_driver_has_begun_to_start(machine):
+    machine.makepyfile("""
+    import sys
+    from gpukernel import Gemm, check_gemm, open_device
+    from gpukernel.device.backends import cuda_api
+    def test_it(monkeypatch):
+        loaded, start = [], cuda_api.in_background
+        monkeypatch.setattr(cuda_api, "in_background", lambda call: loaded.extend(sys.modules) or start(call))
+        assert open_device().info.mode == "hardware"
+        assert "gpukernel.check.engine" in loaded
+        assert not {"gpukernel.compiler.building", "gpukernel.compiler.flags"} & {*loaded}
+    """)
+    machine.run_pytest().assert_outcomes(passed=1)

@@ -56,11 +56,6 @@ def build(request: Request, arch: Arch, *, tools: Toolchain | None = None) -> Bi
     return binary
 
 
-def is_current(binary: Binary) -> bool:
-    """Whether a binary still holds for a request whose fingerprint has not changed."""
-    return reads.unchanged(binary.reads, installed=False)
-
-
 def refuse_gpu_code(paths: Iterable[Path]) -> None:
     """Such a library's launches would fail unseen with no GPU, and its kernels would get the blame."""
     for path in paths:

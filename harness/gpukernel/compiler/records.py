@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
-from gpukernel.compiler.flags import canonical
 from gpukernel.core.arch import Arch
 from gpukernel.core.text import decode
 
@@ -75,6 +74,8 @@ class Request:
     @cached_property
     def options(self) -> tuple[str, ...]:
         """The flags, each as one word in one spelling."""
+        from gpukernel.compiler.flags import canonical  # late, like the compilers
+
         return tuple(canonical(self.flags))
 
     @property

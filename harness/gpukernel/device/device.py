@@ -1,4 +1,7 @@
-"""`Device`: memory, kernels and streams, written once over the `Backend` protocol."""
+"""`Device`: memory, kernels and streams, written once over the `Backend` protocol.
+
+The compilers are imported late, so that a GPU's driver can start meanwhile.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gpukernel.compiler.building import build, is_current
 from gpukernel.compiler.fingerprint import fingerprint
 from gpukernel.compiler.records import (
     GPU_CODE_SUFFIXES,
@@ -29,7 +31,6 @@ from gpukernel.device.array import Array, array_element, checked_shape
 from gpukernel.device.backend import Backend
 from gpukernel.device.host_library import calls_python
 from gpukernel.device.kernel import Function, Kernel
-from gpukernel.device.library_function import LibraryFunction
 from gpukernel.device.memory import Allocation
 from gpukernel.device.streams import Event, Stream
 from gpukernel.device.tensor_map import TensorMap, tensor_layout
@@ -122,6 +123,8 @@ class Device:
         __tracebackhide__ = True
         if (path := as_path(source)) and is_prebuilt(path):
             if not prelude:
+                from gpukernel.device.library_function import LibraryFunction
+
                 _refuse_options(path, defines, include_dirs, flags)
                 return LibraryFunction(self, path, name)
             source = ["", path]  # the prelude declares it
@@ -129,7 +132,7 @@ class Device:
         request = Request.of("function", source, name, defines=defines, **options)
         inputs = fingerprint(request)
         key = inputs.entry, inputs.folders
-        if key not in self._functions or not is_current(self._functions[key].binary):
+        if key not in self._functions or not _is_current(self._functions[key].binary):
             self._functions[key] = self._load_function(request, inputs.source)
         return self._functions[key]
 
@@ -156,7 +159,7 @@ class Device:
         __tracebackhide__ = True
         inputs = fingerprint(request)
         key: Hashable = inputs.entry, inputs.folders, internal
-        if key not in self._kernels or not is_current(self._kernels[key].binary):
+        if key not in self._kernels or not _is_current(self._kernels[key].binary):
             kernel = Kernel(self, request.name, self._build(request, internal=internal), internal=internal)
             if self.emulated:
                 kernel.gpu_binary = functools.cache(functools.partial(self._build_for_gpu, request))
@@ -255,6 +258,8 @@ class Device:
         return self.driver.allocate_guarded(nbytes) if guarded else (self.driver.allocate(nbytes), nbytes)
 
     def _build(self, request: Request, *, internal: bool = False) -> Binary:
+        from gpukernel.compiler.building import build
+
         try:
             return build(request, self.info.arch, tools=self.driver.toolchain(request, internal=internal))
         except CompileError as error:
@@ -273,7 +278,7 @@ class Device:
         return self._kernels[key]
 
     def _build_for_gpu(self, request: Request) -> Binary:
-        from gpukernel.compiler.building import toolchain
+        from gpukernel.compiler.building import build, toolchain
 
         tools = toolchain(self.info.arch.vendor).tools()
         if not any(tool.found for tool in tools):
@@ -282,6 +287,13 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device {self.backend}:{self.info.index} {self.name} ({self.arch})>"
+
+
+def _is_current(binary: Binary) -> bool:
+    """Whether a binary still holds for a request whose fingerprint has not changed."""
+    from gpukernel.compiler import reads
+
+    return reads.unchanged(binary.reads, installed=False)
 
 
 def _refuse_options(path: Path, *options: object) -> None:

@@ -68,7 +68,7 @@ def visible_gpus(backend: str = "auto") -> list[DeviceInfo]:
 @functools.cache  # to find none takes milliseconds, which every test would pay
 def _listed(backend: str) -> tuple[DeviceInfo, ...]:
     try:
-        return tuple(backend_module(backend).list_gpus())
+        return tuple(backend_module("cuda_api" if backend == "cuda" else backend).list_gpus())
     except NoDevice:
         return ()
 

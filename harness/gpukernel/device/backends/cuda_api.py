@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import importlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -43,7 +44,7 @@ _DEVICE_FILES = (
 @functools.cache
 def api() -> Any:
     """cuda-bindings' driver module, once the driver is known to work."""
-    started = in_background(_start_driver)  # it takes longer than the import
+    started = in_background(_start_driver)  # it takes longer than the imports
     if not _has_device_files():
         started()  # most likely to say that there is no GPU
     try:
@@ -54,6 +55,7 @@ def api() -> Any:
             f"there is an NVIDIA GPU, but cuda-bindings cannot be imported ({error}): "
             "install pytest-gpukernel[cuda], or choose the cpu backend"
         ) from None
+    importlib.import_module(f"{__package__}.cuda")  # and with it the compilers
     started()
     return driver
 
