@@ -14,11 +14,11 @@ import struct
 import threading
 import traceback
 
+from gpukernel.compiler import building
 from gpukernel.compiler.amd.output import kernel_metadata
 from gpukernel.compiler.building import build
 from gpukernel.core import arch, elf
 from gpukernel.core.errors import DeviceFault
-from gpukernel.device import device as device_module
 from gpukernel.device.backend import Arguments, Launch, Transfer
 from gpukernel.device.backends import gpu
 from gpukernel.device.backends.cpu import CpuBackend
@@ -294,7 +294,7 @@ def pytest_configure(config):
         runtime.requests[binary.image] = request
         return binary
 
-    device_module.build = gpu.build = remembering_build
+    building.build = gpu.build = remembering_build
     runtime.callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))(
         runtime.answer
     )
