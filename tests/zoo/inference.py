@@ -31,13 +31,24 @@ class Twin(NamedTuple):
     new: str
     causes: tuple = ()  # that are true of it; one of them must be named
 
-    def verdicts(self, device, seed):
+    @property
+    def right(self):
+        return _EXAMPLE[self.kernel]
+
+    @property
+    def prepare(self):
+        return _PREPARES.get(self.kernel)
+
+    @property
+    def run(self):
         source = (_EXAMPLE["HERE"] / f"{self.kernel}.cu").read_text()
         assert source.count(self.old) == 1, self.name
-        run = functools.partial(_EXAMPLE[self.kernel], source=source.replace(self.old, self.new))
+        return functools.partial(self.right, source=source.replace(self.old, self.new))
+
+    def verdicts(self, device, seed):
         for case in _EXAMPLE[f"{self.kernel.upper()}_CASES"]:
             try:
-                check_gemm(device, run, case, prepare=_PREPARES.get(self.kernel), seed=seed)
+                check_gemm(device, self.run, case, prepare=self.prepare, seed=seed)
             except KernelCheckError as error:
                 yield error
 

@@ -131,9 +131,13 @@ def test_a_failure_shrinks_and_says_how_to_repeat_it(device):
     assert f"check_attention(device, run, {error.smallest!r}, seed=3)" in str(error)
 
 
-def test_it_is_timed_and_tuned(device, gpu_benchmark):
+def test_it_is_timed(device, gpu_benchmark):
     problem = Attention(1, 2, 3, 5, 16, dtype="fp32", causal=True)
     assert gpu_benchmark(flash, problem).flops == 4 * 2 * 16 * (3 + 4 + 5)
+
+
+def test_it_is_tuned(device):
+    problem = Attention(1, 2, 3, 5, 16, dtype="fp32", causal=True)
     runs = [flash, TWINS[0].run]
     family = Family(lambda *args, config: runs[config["twin"]](*args), {"twin": [0, 1]})
     task = measuring.Task(problem, family.configs_for(problem, device))

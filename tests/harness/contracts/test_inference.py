@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from gpukernel.tuning import Family, measuring
 from tests.zoo.inference import TWINS
 
 
@@ -13,3 +14,22 @@ def test_a_faulty_twin_is_caught_and_no_cause_is_wrong(device, twin):
     named = {error.cause for error in errors} - {None}
     assert errors and named <= {*twin.causes}, errors[-1:]
     assert named or not twin.causes
+
+
+@pytest.mark.parametrize(
+    ("kernel", "smallest"),
+    [("w4a16", (1, 1, 32)), ("mxfp4", (1, 1, 32)), ("experts", (2, 1, 1)), ("geglu", (1, 2, 1))],
+)
+def test_each_kind_shrinks_and_is_tuned(device, kernel, smallest):
+    twin = next(each for each in TWINS if each.kernel == kernel)
+    _, error = itertools.islice(twin.verdicts(device, seed=1), 2)  # the first case may be the smallest
+    problem, runs = error.smallest, [twin.right, twin.run]
+    assert (problem.m, problem.n, problem.k) == smallest
+
+    def run(*operands, config, **more):
+        runs[config["twin"]](*operands, **more)
+
+    family = Family(run, {"twin": [0, 1]}, prepare=twin.prepare)
+    task = measuring.Task(problem, family.configs_for(problem, device))
+    found = measuring.measure(device, family, task, measuring.Job("", seed=1, check_only=True))
+    assert [each.status for each in found] == ["checked", "wrong"]
