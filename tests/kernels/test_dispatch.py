@@ -173,9 +173,11 @@ def test_which_family_gets_a_problem(target, problem, pipelines):
 @pytest.mark.parametrize(
     ("card", "dtype", "model"),
     [
+        ("NVIDIA H100 80GB HBM3", "bf16", "bf16_sm90"),
         ("NVIDIA H100 80GB HBM3", "fp16", "bf16_sm90"),
         ("NVIDIA H100 80GB HBM3", "fp8", "fp8_sm90"),
         ("NVIDIA H200", "bf16", "fp16_sm90"),
+        ("NVIDIA H200", "fp16", "fp16_sm90"),
         ("NVIDIA H200", "fp8", "fp8_sm90_h200"),
     ],
 )
