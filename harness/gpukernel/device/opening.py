@@ -68,6 +68,7 @@ def visible_gpus(backend: str = "auto") -> list[DeviceInfo]:
 @functools.cache  # to find none takes milliseconds, which every test would pay
 def _listed(backend: str) -> tuple[DeviceInfo, ...]:
     try:
+        # cuda_api starts the driver first, and imports the backend meanwhile.
         return tuple(backend_module("cuda_api" if backend == "cuda" else backend).list_gpus())
     except NoDevice:
         return ()
