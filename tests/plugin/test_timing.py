@@ -1,11 +1,13 @@
 """`gpu_benchmark`, the gate and the report. On the mock, a kernel takes the time it is told."""
 
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from gpukernel.bench import results
+from tests.harness.check import test_contract
 
 TIMED = """
 import os, pytest
@@ -106,3 +108,31 @@ def test_the_emulator_checks_but_gives_no_number(project):
     run = results.load(project.path / "saved.json")
     assert len(run.tests) == 3
     assert not run.is_timed
+
+
+ANY_TYPE = """
+import dataclasses, numpy
+from gpukernel.bench import cublas_api
+
+@dataclasses.dataclass(frozen=True)
+class Own(Transpose):
+    dtype: object
+
+PROBLEMS = [Gemm(32, 32, 64, dtype=each, out_dtype="fp32") for each in ("fp4", "int4", "fp8_fnuz")]
+PROBLEMS += [Own(4, 4, each) for each in (numpy.float32, "uint8", "posit16")]
+
+@pytest.mark.parametrize("problem", PROBLEMS, ids=repr)
+def test_any_type(gpu_benchmark, work, problem, monkeypatch):
+    monkeypatch.setattr(cublas_api, "version", lambda: "13.0")  # as if it were installed
+    gpu_benchmark(work(10), problem, skip=["values", "unwritten"])
+"""
+
+
+def test_a_type_with_no_known_peak_is_timed_saved_and_drawn(machine):
+    contract = Path(test_contract.__file__).read_text()
+    machine.makepyfile(own=contract, test_timed=f"from own import Transpose\n{TIMED}{ANY_TYPE}")
+    options = ("--gpukernel-save=saved.json", "--gpukernel-report=page.html")
+    machine.run_pytest("-k", "test_any_type", *options).assert_outcomes(passed=6)
+    rooflines = (test.benchmarks[0].roofline for test in results.load(machine.path / "saved.json").tests)
+    has_peak = {each.arithmetic: bool(each.peak) for each in rooflines}
+    assert has_peak == {"fp32": True} | dict.fromkeys(("fp4", "int4", "fp8_fnuz", "uint8", "posit16"), False)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gpukernel.bench.cublas_api import DATA_TYPES
 from gpukernel.bench.instruments import helper_kernel
 from gpukernel.bench.timer import time_calls
 from gpukernel.bench.vendor import cublas
@@ -41,7 +42,7 @@ class Roofline:
         return max(bytes_moved / self.bandwidth, flops / self.peak if flops and self.peak else 0)
 
 
-def roofline_of(device: Device, dtype: str | None = None, compute: str | None = None) -> Roofline | None:
+def roofline_of(device: Device, dtype: object = None, compute: str | None = None) -> Roofline | None:
     """None if the device has no memory to spare for measuring it."""
     try:
         bandwidth = _kept(device, "bandwidth")
@@ -49,7 +50,9 @@ def roofline_of(device: Device, dtype: str | None = None, compute: str | None = 
         return None
     if dtype is None:
         return Roofline(bandwidth)
-    arithmetic = "tf32" if (dtype, compute) == ("fp32", "tf32") else dtype
+    with contextlib.suppress(ValueError):  # a user's own problem may have a type of its own
+        dtype = dtypes.resolve(dtype).name.removeprefix("pk_")
+    arithmetic = "tf32" if (dtype, compute) == ("fp32", "tf32") else str(dtype)
     try:
         return Roofline(bandwidth, arithmetic, _kept(device, arithmetic))
     except (OutOfMemory, Unsupported):
@@ -98,6 +101,8 @@ def _vendor_peak(device: Device, arithmetic: str) -> float:
     """A large product of zeros, which draw too little power to be throttled."""
     # E5M2 cannot be multiplied by itself there, but runs at E4M3's rate.
     dtype = {"tf32": "fp32", "bf8": "fp8"}.get(arithmetic, arithmetic)
+    if dtype not in DATA_TYPES:
+        raise Unsupported(f"cuBLAS is not called with {dtype}")
     run = cublas(device, compute="tf32" if arithmetic == "tf32" else "fp8-fast")
     size = 4096 if dtype == "fp64" else 8192
     problem = Gemm(size, size, size, dtype=dtype)
