@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     header, shapes = sweep.header, shapes_of(sweep)
     if sweep.times() and not shapes:
         raise ValueError(
-            "a saved model is for GEMMs; for other kernels, `tune --budget` learns from the sweep"
+            "a saved model is for ungrouped GEMMs; for other kernels, `tune --budget` learns from the sweep"
         )
     trainer = Trainer(shapes, {"num_cus": header.multiprocessors}, args.trees)
     predictions = trainer.held_out()
