@@ -50,9 +50,8 @@ def roofline_of(device: Device, dtype: object = None, compute: str | None = None
         return None
     if dtype is None:
         return Roofline(bandwidth)
-    with contextlib.suppress(ValueError):  # a user's own problem may have a type of its own
-        dtype = dtypes.resolve(dtype).name.removeprefix("pk_")
-    arithmetic = "tf32" if (dtype, compute) == ("fp32", "tf32") else str(dtype)
+    name = dtypes.name_of(dtype)
+    arithmetic = "tf32" if (name, compute) == ("fp32", "tf32") else name
     try:
         return Roofline(bandwidth, arithmetic, _kept(device, arithmetic))
     except (OutOfMemory, Unsupported):

@@ -148,6 +148,14 @@ def _resolve(dtype: Any) -> DType:
     return _BY_SPELLING[_bare(np.dtype(dtype).name)]
 
 
+def name_of(dtype: object) -> str:
+    """As a problem spells it. A type that the table lacks keeps its own name."""
+    try:
+        return resolve(dtype).name.removeprefix("pk_")
+    except ValueError:
+        return str(dtype)
+
+
 def accumulator_of(dtype: object) -> DType:
     """The type in which the vendors sum products of `dtype`."""
     element = resolve(dtype)

@@ -313,10 +313,7 @@ def _senseless(p: Gemm) -> str | None:
 
 
 def _gemm_dtype(name: str, value: object, known: tuple[str, ...]) -> str:
-    try:
-        dtype = dtypes.resolve(value).name.removeprefix("pk_")
-    except ValueError:
-        dtype = str(value).rpartition(".")[2]  # no other part of the harness knows uint4
+    dtype = dtypes.name_of(value).rpartition(".")[2]  # no other part of the harness knows uint4
     if dtype not in known:
         raise ValueError(f"{name} must be one of {', '.join(known)}, not {value!r}")
     return dtype
